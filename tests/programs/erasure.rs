@@ -1,6 +1,7 @@
 //! Cat, slice and select cost no instruction where placement can do their work.
 
-use arenite::emitter::{Builder, Error, Graph, Options, ValueId, args, compile};
+use arenite::emitter::{Builder, Dim, Error, Graph, Options, TensorType, ValueId, args, compile};
+use arenite::runtime::DType;
 
 use crate::common::{call, image_of, nops, oracle, with_method};
 use crate::plans::{Result, called, floats};
@@ -66,6 +67,21 @@ fn a_slice_keeps_its_elements_when_its_base_is_overwritten() {
         b.pointwise("add", args![negated, row])
     });
     calls_for(&graph, &[0.0, 0.0, -2.0, -2.0, -4.0, -4.0, -6.0, -6.0]);
+}
+
+#[test]
+fn a_slice_of_fixed_size_waits_for_an_end_that_is_computed() {
+    let (mut b, length) = (Builder::new(), Dim::dynamic("length", 8..=16));
+    let x = b.input("x", floats(&[4]));
+    b.input("y", TensorType::new(DType::F32, [length.clone()]));
+    let tail = b.call("slice_copy", args![x, 0, 1, length], floats(&[3])).unwrap();
+    b.output("tail", tail);
+    let graph = b.finish().unwrap();
+    for options in [oracle(), Options::default()] {
+        let inputs: [(&[_], &[_]); 2] = [(&[4], &X[..4]), (&[8], &X)];
+        let outputs = with_method(&image_of(&graph, &options), |method| call(method, &inputs));
+        assert_eq!(outputs, [[2.0, 3.0, 4.0]]);
+    }
 }
 
 #[test]

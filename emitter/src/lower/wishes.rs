@@ -125,15 +125,17 @@ impl Lowering {
         self.steps = steps.into_iter().map(|(_, step)| step).collect();
     }
 
-    /// The base and the bytes of a slice or a select that may be erased.
+    /// The base and the bytes of a slice or a select that may be erased, and needs only its base.
+    /// One whose end is computed cannot go ahead of the step that computes it.
     fn as_cut(&self, step: &Step) -> Option<(ValueId, usize)> {
-        let StepKind::Call { operator, wish: Some(Wish::Erase(pieces)), .. } = &step.kind else {
+        let StepKind::Call { operator, args, wish: Some(Wish::Erase(pieces)) } = &step.kind else {
             return None;
         };
         let is_cut =
             ["aten::slice_copy", "aten::select_copy"].contains(&operator.name_and_overload().0);
         let Piece { inner, outer, .. } = pieces.first().filter(|_| is_cut)?;
-        Some((*outer, self.placeable(*inner)?.bytes()))
+        let needs_more = args.iter().flat_map(Arg::values).any(|it| it != *inner && it != *outer);
+        Some((*outer, self.placeable(*inner)?.bytes())).filter(|_| !needs_more)
     }
 
     fn placeable(&self, value: ValueId) -> Option<&TensorType> {
