@@ -30,6 +30,8 @@ pub(crate) fn emit(
         (tensor.data, tensor.name) = (Some(state.initial.clone()), Some(state.name.clone()));
     }
     emitter.method.inputs = emitter.ends(&method.inputs)?;
+    // The caller sets an input, so even one that was fixed at export cannot serve as a literal.
+    emitter.literals.clear();
     emitter.steps(&method.steps, placement)?;
     emitter.method.outputs = emitter.ends(&method.outputs)?;
     for output in method.outputs.iter().flat_map(|output| output.arg.values()) {

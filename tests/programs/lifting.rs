@@ -162,6 +162,26 @@ fn state_that_only_one_arm_writes_is_kept_by_the_other() {
 }
 
 #[test]
+fn an_input_that_is_fixed_as_false_does_not_become_the_condition_of_a_jump() {
+    let mut draft = Draft::new();
+    let [fixed, never] = [(); 2].map(|()| draft.value(Value::Scalar(Scalar::Bool(false))));
+    draft.0.inputs.push(fixed);
+    let (flag, result) = (draft.flag(), draft.tensor(&[4], 48));
+    draft.jump_unless(flag, 6);
+    let from = draft.make("neg.out", &[X], 16);
+    draft.0.instructions.push(Instruction::Move { from, to: result });
+    draft.jump_unless(never, 8);
+    let from = draft.make("mul.out", &[X, X], 32);
+    draft.0.instructions.push(Instruction::Move { from, to: result });
+    with_method(&repaired(&draft.giving(result)).unwrap(), |method| {
+        for (x, expected) in [(2.0, -2.0), (-3.0, 9.0)] {
+            method.set_input(1, Scalar::Bool(false)).unwrap();
+            assert_eq!(call(method, &[(&[4], &[x; 4])]), [[expected; 4]]);
+        }
+    });
+}
+
+#[test]
 fn a_channels_last_constant_keeps_its_elements() {
     let mut draft = Draft::new();
     let weight = draft.tensor(&[1, 2, 1, 2], 0);
