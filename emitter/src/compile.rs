@@ -1,7 +1,7 @@
 //! The whole way from graphs to a program.
 
 use std::collections::BTreeSet;
-use std::{fmt, io};
+use std::{fmt, io, mem};
 
 use arenite_runtime::format::fields::{FORMAT_KEY, FORMAT_VERSION};
 use arenite_runtime::limits::MAX_MEMORY_BYTES;
@@ -42,7 +42,7 @@ pub struct Options {
     /// Which ways of saving memory the planner may use.
     pub planning: arenite_planner::Options,
     /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are `i8`
-    /// instead. [`Compiled::notes`] gives their scales. It is an error if there are none.
+    /// instead. [`Compiled::quantized_ends`] gives their scales. It is an error if there are none.
     pub quantized_io: bool,
 }
 
@@ -122,7 +122,8 @@ impl Footprint {
 #[derive(Debug)]
 pub struct Compiled {
     program: Program,
-    notes: Vec<(String, Notes)>,
+    /// By method.
+    quantized_ends: Vec<QuantizedEnds>,
     warnings: Vec<Warning>,
 }
 
@@ -148,9 +149,9 @@ impl Compiled {
         methods.map(|it| Footprint::new(it.arenas.iter().copied(), it.instructions.len()))
     }
 
-    /// Each method's name, and the notes that the program keeps on it.
-    pub fn notes(&self) -> impl Iterator<Item = (&str, &Notes)> {
-        self.notes.iter().map(|(name, notes)| (name.as_str(), notes))
+    /// Each method's name, and the ends that [`Options::quantized_io`] has made `i8`.
+    pub fn quantized_ends(&self) -> impl Iterator<Item = (&str, &QuantizedEnds)> {
+        self.program.methods.iter().map(|method| method.name.as_str()).zip(&self.quantized_ends)
     }
 
     /// The program as plain data, for tests to take apart.
@@ -176,7 +177,7 @@ pub fn compile(
         }
         graphs.push((name.to_owned(), graph));
     }
-    let ends = quantize_ends(&mut graphs, options)?;
+    let quantized_ends = quantize_ends(&mut graphs, options)?;
     let memory = memory_for(&mut graphs, options)?;
     let mut planned = Vec::new();
     for (name, graph) in graphs {
@@ -184,29 +185,31 @@ pub fn compile(
     }
     check_names_in_rules(&memory, planned.iter().map(|(_, (lowered, _))| lowered))?;
 
-    let (mut program, mut all_notes) = (Program::default(), Vec::new());
+    let mut program = Program::default();
     program.named_data.push((FORMAT_KEY.to_owned(), FORMAT_VERSION.to_le_bytes().to_vec()));
-    for ((name, (lowered, placement)), quantized) in planned.iter().zip(ends) {
+    for ((name, (lowered, placement)), quantized) in planned.iter().zip(&quantized_ends) {
         let (method, notes, witness) = emit::emit(name, lowered, placement)?;
-        let notes = Notes { quantized, ..notes };
+        let notes = Notes { quantized: quantized.clone(), ..notes };
         program.named_data.extend(notes.quantized.to_named_data(&method));
         program.methods.push(method);
         program.named_data.push(witness);
         program.named_data.push(notes.to_named_data(name));
-        all_notes.push((name.clone(), notes));
     }
     prove(&program, options)?;
     let warnings = not_in_stock(&program, options).into_iter().collect();
-    Ok(Compiled { program, notes: all_notes, warnings })
+    Ok(Compiled { program, quantized_ends, warnings })
 }
 
 fn quantize_ends(graphs: &mut [(String, Graph)], options: &Options) -> Result<Vec<QuantizedEnds>> {
-    let mut all = vec![QuantizedEnds::default(); graphs.len()];
+    let mut all: Vec<_> = graphs.iter().map(|(_, graph)| graph.quantized.clone()).collect();
     if !options.quantized_io {
         return Ok(all);
     }
     for ((_, graph), ends) in graphs.iter_mut().zip(&mut all) {
-        (*graph, *ends) = passes::quantize_ends(std::mem::take(graph), options.operators)?;
+        let added;
+        (*graph, added) = passes::quantize_ends(mem::take(graph), options.operators)?;
+        ends.inputs.extend(added.inputs);
+        ends.outputs.extend(added.outputs);
     }
     if all.iter().all(QuantizedEnds::is_empty) { Err(Error::NoQuantizedEnds) } else { Ok(all) }
 }

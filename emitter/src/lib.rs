@@ -45,5 +45,7 @@ pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
 pub use graph::{Arg, Builder, Constant, Dim, Graph, TensorType, ValueId};
 pub use lift::{Lifted, Refusal, lift};
-pub use notes::{ArenaNotes, Notes, Quantization, QuantizedEnds};
+#[doc(hidden)]
+pub use notes::{ArenaNotes, Notes};
+pub use notes::{Quantization, QuantizedEnds};
 pub use pt2::ImportOptions;

@@ -83,7 +83,7 @@ pub struct ArenaNotes {
     pub bank: String,
     /// The alignment of that bank, which the arena's own address needs too.
     pub align: u64,
-    /// The heaviest set of its bytes that all conflict. No placement of its tensors is smaller.
+    /// No placement of its tensors is smaller than this.
     pub lower_bound: u64,
     /// Whether it is proved that no placement of its tensors is smaller than it is.
     pub optimal: bool,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use arenite::emitter::{self, Compiled, Graph, ImportOptions, Notes, Options, Target};
+use arenite::emitter::{self, Compiled, Graph, ImportOptions, Options, Target};
 use arenite::runtime::ProgramFiles;
 use arenite::{Error, Source, Text};
 
@@ -134,7 +134,7 @@ fn write(args: &Args, methods: Vec<(String, Graph)>, out: &mut dyn Write) -> Res
 }
 
 fn print_scales(compiled: &Compiled, out: &mut dyn Write) -> io::Result<()> {
-    for (method, Notes { quantized, .. }) in compiled.notes() {
+    for (method, quantized) in compiled.quantized_ends() {
         for (side, ends) in [("input", &quantized.inputs), ("output", &quantized.outputs)] {
             for (position, quantization) in ends {
                 writeln!(out, "{} {side} {position}: int8, {quantization}", Text(method))?;

@@ -1,13 +1,13 @@
 //! Programs that are read back into graphs and planned anew, or refused.
 
 use arenite::emitter::image::{Instruction, Method, Program, Tensor, Value};
-use arenite::emitter::{Constant, Error, Options, Refusal, compile, lift};
+use arenite::emitter::{Builder, Constant, Error, Options, Refusal, TensorType, args, compile, lift};
 use arenite::runtime::format::Allocation;
-use arenite::runtime::{Bytes, DType, Scalar, ops};
+use arenite::runtime::{self, Bytes, DType, Scalar, ops};
 
 use crate::common::random::{self, Random};
 use crate::common::{call, image_of, nops, oracle, with_method};
-use crate::plans::{Result, called};
+use crate::plans::{Result, called, floats};
 
 /// The usual plan, without the long search for a smaller one.
 fn quick() -> Options {
@@ -124,6 +124,26 @@ fn our_own_programs_give_the_same_bits_when_compiled_again() {
         let first = image_of(&random::graph(seed), options);
         let second = repaired(&first).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert_eq!(random::outputs(&second, seed), random::outputs(&first, seed), "seed {seed}");
+    }
+}
+
+#[test]
+fn quantized_ends_keep_their_scales_when_compiled_again() {
+    let mut b = Builder::new();
+    let x = b.input("x", floats(&[4]));
+    let args = args![x, 0.5, 3, -128, 127, DType::I8 as i64];
+    let ty = TensorType::new(DType::I8, [4]);
+    let levels = b.call("quantized_decomposed::quantize_per_tensor", args, ty).unwrap();
+    b.output("levels", levels);
+    let mut options = quick();
+    options.quantized_io = true;
+    let first = image_of(&b.finish().unwrap(), &options);
+
+    for options in [quick(), options] {
+        let bytes = repaired_with(&first, &options).unwrap().to_bytes();
+        let meta = runtime::Program::parse(&bytes).unwrap().method("forward").unwrap();
+        let found = meta.input_quantization(0).map(|it| (it.scale(), it.zero_point()));
+        assert_eq!(found, Some((0.5, 3)));
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Graph {
     pub(crate) trees: Option<(String, String)>,
     /// See [`Notes::parameters`](crate::Notes::parameters).
     pub(crate) parameters: Vec<String>,
+    /// The ends that are `i8` already, as in a program that is compiled anew.
+    pub(crate) quantized: crate::QuantizedEnds,
 }
 
 impl Graph {

@@ -69,6 +69,7 @@ impl Lifter<'_> {
         let trees = self.listing.meta.trees()?;
         graph.trees = trees.map(|(inputs, outputs)| (inputs.to_owned(), outputs.to_owned()));
         graph.parameters.clone_from(&self.listing.notes.parameters);
+        graph.quantized.clone_from(&self.listing.notes.quantized);
         Ok(graph)
     }
 

@@ -72,7 +72,7 @@ pub(crate) enum StepKind {
 }
 
 pub(crate) fn lower(graph: Graph) -> Result<Lowered> {
-    let Graph { values, inputs, weights, nodes, mut outputs, trees, parameters } = graph;
+    let Graph { values, inputs, weights, nodes, mut outputs, trees, parameters, .. } = graph;
     let mut lowering = Lowering {
         values,
         references: HashMap::new(),

@@ -181,9 +181,9 @@ fn quantized_ends_give_the_same_answers_through_their_noted_scales() {
 
     let options = Options { target: Target::Mcu, quantized_io: true, ..Options::default() };
     let compiled = compile([("forward", graph)], &options).unwrap();
-    let (_, notes) = compiled.notes().next().unwrap();
-    assert_eq!(notes.quantized.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7 });
-    assert_eq!(notes.quantized.outputs[&0], Quantization { scale: output.0, zero_point: -9 });
+    let (_, ends) = compiled.quantized_ends().next().unwrap();
+    assert_eq!(ends.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7 });
+    assert_eq!(ends.outputs[&0], Quantization { scale: output.0, zero_point: -9 });
     assert_eq!(real(&answer(&compiled.to_bytes(), &shape, &levels), output), want);
 }
 
