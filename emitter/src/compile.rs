@@ -177,6 +177,9 @@ pub fn compile(
         }
         graphs.push((name.to_owned(), graph));
     }
+    if graphs.is_empty() {
+        return Err(invalid!("a program needs at least one method"));
+    }
     let quantized_ends = quantize_ends(&mut graphs, options)?;
     let memory = memory_for(&mut graphs, options)?;
     let mut planned = Vec::new();
@@ -195,8 +198,9 @@ pub fn compile(
         program.named_data.push(witness);
         program.named_data.push(notes.to_named_data(name));
     }
+    let called = operators_called(&program, options)?;
     prove(&program, options)?;
-    let warnings = not_in_stock(&program, options).into_iter().collect();
+    let warnings = not_in_stock(&called, options).into_iter().collect();
     Ok(Compiled { program, quantized_ends, warnings })
 }
 
@@ -268,23 +272,28 @@ fn prove(program: &Program, options: &Options) -> Result<()> {
         .map_err(|error| Error::Unproved(error.to_string()))?;
     match report.verdict {
         Verdict::Proved => Ok(()),
-        _ => Err(Error::Unproved(report.to_string())),
+        Verdict::Unknown => Err(Error::PastLimit(report.unknown.join("; "))),
+        Verdict::Assumed | Verdict::Violation => Err(Error::Unproved(report.to_string())),
     }
 }
 
-fn not_in_stock(program: &Program, options: &Options) -> Option<Warning> {
-    let known = options.operators.iter().copied().flatten();
-    let lacking: BTreeSet<_> =
-        known.filter(|operator| !operator.is_in_stock()).map(Operator::name).collect();
-    let called =
-        program.methods.iter().flat_map(|method| &method.instructions).filter_map(|instruction| {
-            match instruction {
-                Instruction::Kernel { operator, .. } => lacking.get(operator.as_str()),
-                _ => None,
-            }
-        });
-    let called: Vec<_> =
-        called.collect::<BTreeSet<_>>().into_iter().map(|name| name.to_string()).collect();
-    (options.target == Target::Portable && !called.is_empty())
-        .then_some(Warning::NotInStock(called))
+/// In the order of their names. Each must be among those that the options allow.
+fn operators_called(program: &Program, options: &Options) -> Result<Vec<&'static Operator>> {
+    let instructions = program.methods.iter().flat_map(|method| &method.instructions);
+    let names = instructions.filter_map(|instruction| match instruction {
+        Instruction::Kernel { operator, .. } => Some(operator.as_str()),
+        _ => None,
+    });
+    let find = |full: &str| {
+        let (name, overload) = full.split_once('.').unwrap_or((full, ""));
+        Operator::find(options.operators, name, overload)
+            .ok_or_else(|| invalid!("the program calls {full}; add it to `Options::operators`"))
+    };
+    BTreeSet::from_iter(names).into_iter().map(find).collect()
+}
+
+fn not_in_stock(called: &[&Operator], options: &Options) -> Option<Warning> {
+    let lacking = called.iter().filter(|operator| !operator.is_in_stock());
+    let names: Vec<_> = lacking.map(|operator| operator.name().to_owned()).collect();
+    (options.target == Target::Portable && !names.is_empty()).then_some(Warning::NotInStock(names))
 }

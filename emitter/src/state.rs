@@ -1,7 +1,7 @@
 //! State that several methods have in common, and its layout in a bank of its own.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::error::{Result, invalid};
 use crate::graph::{Constant, Graph};
@@ -24,11 +24,17 @@ impl States {
             written.map(|weight| (weight.name.clone(), weight.initial.clone())).collect();
         let mut users = 0;
         for (method, graph) in graphs {
-            let uses = graph.use_counts();
+            let (uses, mut names) = (graph.use_counts(), HashSet::new());
             for weight in &mut graph.weights {
                 let is_used = weight.next.is_some() || uses[weight.value.index()] > 0;
                 let Some(shared) = initial.get(&weight.name).filter(|_| is_used) else { continue };
-                if shared.tensor_type() != weight.initial.tensor_type()
+                if !names.insert(weight.name.as_str()) {
+                    return Err(invalid!(
+                        "two weights of method {method:?} are named {:?}, but state goes by its \
+                         name; rename one",
+                        weight.name
+                    ));
+                } else if shared.tensor_type() != weight.initial.tensor_type()
                     || !shared.is_same_view(&weight.initial)
                         && shared.bytes() != weight.initial.bytes()
                 {

@@ -48,6 +48,24 @@ fn methods_share_their_state_through_one_arena_and_their_weights_in_the_file() {
 }
 
 #[test]
+fn a_program_with_no_method_is_an_error() {
+    let error = compile(Vec::<(&str, Graph)>::new(), &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("at least one method"), "{error}");
+}
+
+#[test]
+fn an_operator_that_the_options_lack_is_named() {
+    let mut b = Builder::new();
+    let x = b.input("x", floats(&[1]));
+    let y = b.pointwise("neg", args![x]).unwrap();
+    b.output("y", y);
+    let mut options = Options::default();
+    options.operators = &[];
+    let error = compile([("forward", b.finish().unwrap())], &options).unwrap_err();
+    assert!(error.to_string().contains("calls aten::neg.out; add it"), "{error}");
+}
+
+#[test]
 fn state_of_one_name_with_two_initial_values_is_an_error() {
     let methods = [("add", method(5.0, true)), ("peek", method(6.0, false))];
     let error = compile(methods, &Options::default()).unwrap_err().to_string();

@@ -1,6 +1,6 @@
 //! State between calls, and inputs that the model changes.
 
-use arenite::emitter::{Builder, Constant, Options, ValueId, args};
+use arenite::emitter::{Builder, Constant, Options, ValueId, args, compile};
 
 use crate::common::{call, image_of, with_method};
 use crate::plans::{called, floats};
@@ -37,6 +37,15 @@ fn buffers_that_swap_and_an_output_of_old_state_see_no_new_value() {
     with_method(&image_of(&b.finish().unwrap(), &Options::default()), |method| {
         assert_eq!([(); 4].map(|()| call(method, &[])[0][0]), [1.0, 2.0, 1.0, 2.0]);
     });
+}
+
+#[test]
+fn two_buffers_of_one_name_are_an_error() {
+    let mut b = Builder::new();
+    let [first, second] = [(); 2].map(|()| state(&mut b, "total", 1.0));
+    b.assign(first, second).unwrap();
+    let error = compile([("forward", b.finish().unwrap())], &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("are named \"total\""), "{error}");
 }
 
 #[test]
