@@ -2,11 +2,13 @@
 
 use std::mem::MaybeUninit;
 
-use arenite::emitter::{Builder, Constant, Graph, Options, args, compile};
+use arenite::emitter::image::Value;
+use arenite::emitter::{Bank, Builder, Constant, Graph, Options, args, compile};
 use arenite::runtime::{Aligned, Bytes, MemoryManager, Method, Program, ops};
 
 use crate::common::call;
 use crate::plans::floats;
+use crate::verify::{report, tensor};
 
 const WEIGHTS: usize = 4096;
 
@@ -44,6 +46,25 @@ fn methods_share_their_state_through_one_arena_and_their_weights_in_the_file() {
         let meta = Program::parse(&bytes).unwrap().method(name).unwrap();
         let mut method = Method::load(meta, ops::ALL, memory).unwrap();
         assert_eq!(call(&mut method, &[(&[1], &[1.0])]), [[expected]], "call {nth}");
+    }
+}
+
+#[test]
+fn shared_state_that_one_method_keeps_elsewhere_is_a_violation() {
+    let mut state = Bank::new("state", 64);
+    state.state = true;
+    let mut state_first = Options::default();
+    state_first.banks = vec![state, Bank::new("work", 1 << 20)];
+    for (options, arena) in [(Options::default(), 1), (state_first, 0)] {
+        let methods = [("add", method(5.0, true)), ("peek", method(5.0, false))];
+        let mut program = compile(methods, &options).unwrap().into_image();
+        let peek = &mut program.methods[1];
+        let is_state = |value: &Value| matches!(value, Value::Tensor(it) if it.name.is_some());
+        let total = peek.values.iter().position(is_state).unwrap();
+        tensor(peek, total).allocation.as_mut().unwrap().offset = 4;
+        peek.arenas[arena] = 8;
+        let kinds: Vec<_> = report(&program).findings.iter().map(|it| it.kind).collect();
+        assert_eq!(kinds, ["shared-state"]);
     }
 }
 

@@ -2,9 +2,10 @@
 //!
 //! A `Model` copies such state from method to method, which works with any plan. But where two
 //! methods keep it in the same place of an arena past the first, that arena is meant to be lent to
-//! all of them, and no method may use those bytes for anything else.
+//! all of them, and no method may use those bytes for anything else. Our own programs promise
+//! more: all that have some state keep it in one place, in whichever arena.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arenite_runtime::MethodMeta;
 use arenite_runtime::check::{CheckError, Fault, FaultKind, Moment, Span};
@@ -16,17 +17,28 @@ use super::Budget;
 pub(super) struct Sharing {
     /// The place of each name in each arena, in the first method to have it there.
     places: BTreeMap<(usize, String), Span>,
+    /// In one of our programs, the one place of each name.
+    homes: HashMap<String, Span>,
     shared_arenas: HashSet<usize>,
     blank: HashSet<String>,
 }
 
 impl Sharing {
-    /// Notes a method's named state, and gives a fault for any that is new and has no value.
+    /// Notes a method's named state, and gives a fault for any that is new and has no value, or
+    /// is not at its home.
     pub(super) fn add(&mut self, method: &MethodMeta<'_>) -> Result<Vec<Fault>, CheckError> {
-        let mut faults = Vec::new();
+        let (mut faults, is_ours) = (Vec::new(), method.program().is_made_by_arenite());
         for tensor in method.tensors() {
             let tensor = tensor?;
             let (Some(name), Some(span)) = (tensor.name(), span_of(&tensor)) else { continue };
+            match self.homes.get(name) {
+                Some(&home) if home == span => _ = self.shared_arenas.insert(span.arena),
+                Some(_) => {
+                    faults.push(fault(FaultKind::SharedState, &tensor));
+                    continue;
+                }
+                None => self.homes.extend(is_ours.then(|| (name.to_owned(), span))),
+            }
             let key = (span.arena, name.to_owned());
             if self.places.get(&key) == Some(&span) && span.arena > 0 {
                 self.shared_arenas.insert(span.arena);
