@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use arenite_planner::PlanError;
 use arenite_runtime::{KernelError, LoadError, ModelError};
 use thiserror::Error;
-
-use crate::Refusal;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
@@ -34,13 +31,16 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     #[error("in node {node:?}: {cause}")]
+    #[non_exhaustive]
     InNode { node: String, cause: Box<Error> },
     #[error(
         "dimension {axis} of {value:?} has the size {size}, which has no upper bound, so no arena \
          can hold it; export it with `Dim(..., max=N)`, or compile with `--bound {symbol}=N`"
     )]
+    #[non_exhaustive]
     Unbounded { value: String, axis: usize, size: String, symbol: String },
     #[error("{value:?} is too large: {limit}")]
+    #[non_exhaustive]
     TooLarge { value: String, limit: &'static str },
     #[error("the model is too large: {0}")]
     PastLimit(String),
@@ -54,6 +54,7 @@ pub enum Error {
          It is fullest {peak}, where it holds:{}",
         .live.iter().map(|(name, bytes)| format!("\n  {bytes:>10}  {}", name.escape_debug())).collect::<String>()
     )]
+    #[non_exhaustive]
     DoesNotFit { bank: String, shortfall: u64, peak: String, live: Vec<(String, u64)> },
     #[error("arenite cannot prove its own plan, which is a bug in arenite; report this:\n{0}")]
     Unproved(String),
@@ -61,7 +62,8 @@ pub enum Error {
         "the method {method:?} cannot be compiled anew{}: {reason}; compile the model's .pt2 instead",
         .instruction.map(|at| format!(" (instruction {at})")).unwrap_or_default()
     )]
-    Refused { method: String, instruction: Option<usize>, reason: Refusal },
+    #[non_exhaustive]
+    Refused { method: String, instruction: Option<usize>, reason: String },
     #[error("arenite made this program, but it has changed since; compile its .pt2 again:\n{0}")]
     Altered(String),
     /// A program that is to be lifted cannot be read, or lacks something.
@@ -72,8 +74,6 @@ pub enum Error {
          quantize it with PT2E, or compile without `--quantized-io`"
     )]
     NoQuantizedEnds,
-    #[error(transparent)]
-    Plan(#[from] PlanError),
 }
 
 impl From<KernelError> for Error {

@@ -44,7 +44,7 @@ pub use banks::Bank;
 pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
 pub use graph::{Arg, Builder, Constant, Dim, Graph, TensorType, ValueId};
-pub use lift::{Lifted, Refusal, lift};
+pub use lift::{Lifted, lift};
 #[doc(hidden)]
 pub use notes::{ArenaNotes, Notes};
 pub use notes::{Quantization, QuantizedEnds};

@@ -3,7 +3,7 @@
 use crate::BankId;
 
 /// The most banks that a problem may have.
-pub const MAX_BANKS: usize = 64;
+pub(crate) const MAX_BANKS: usize = 64;
 
 /// A memory that can hold buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! Why a problem has no plan.
 
-use crate::{BankId, BufferId, MAX_BANKS, MAX_TOTAL_BYTES, StepId};
+use crate::bank::MAX_BANKS;
+use crate::problem::MAX_TOTAL_BYTES;
+use crate::{BankId, BufferId, StepId};
 
 /// Why [`plan`](crate::plan()) failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,6 +15,7 @@ pub enum PlanError {
         moment(*.step, "before or after the steps"),
         .live.len()
     )]
+    #[non_exhaustive]
     DoesNotFit {
         /// The bank that overflows in the best placement found.
         bank: BankId,
@@ -47,7 +50,7 @@ pub enum PlanError {
         /// The id.
         bank: BankId,
     },
-    /// There are more than [`MAX_BANKS`] banks.
+    /// There are more than 64 banks.
     #[error("there are more than {MAX_BANKS} banks; merge some")]
     TooManyBanks,
     /// Two steps have one id.
@@ -76,7 +79,7 @@ pub enum PlanError {
         /// The alignment.
         align: u64,
     },
-    /// The buffers add up to more than [`MAX_TOTAL_BYTES`].
+    /// The buffers add up to more than 2⁵⁶ bytes, padding included.
     #[error("the buffers add up to more than {MAX_TOTAL_BYTES} bytes; check their sizes")]
     TooLarge,
 }

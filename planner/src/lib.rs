@@ -2,7 +2,7 @@
 //!
 //! A [`Problem`] is a program seen only as [`Step`]s that read and write [`Buffer`]s. [`plan()`]
 //! gives every buffer an offset, erases the copies that a good placement makes needless, and says
-//! how far from the smallest possible arena the result may be. [`check()`] validates any plan
+//! how far from the smallest possible arena the result may be. [`check()`] validates a plan
 //! independently. Buffers whose lifetimes are already known can go straight to [`pack`].
 //!
 //! # Example
@@ -91,12 +91,12 @@ mod spill;
 mod step;
 mod ties;
 
-pub use bank::{Bank, MAX_BANKS};
+pub use bank::Bank;
 pub use check::{Violation, check};
 pub use error::PlanError;
 pub use ids::{BankId, BufferId, StepId};
 pub use options::Options;
 pub use plan::{Arena, Peak, Plan};
-pub use problem::{Buffer, MAX_TOTAL_BYTES, Problem};
+pub use problem::{Buffer, Problem};
 pub use solve::plan;
 pub use step::{Step, Wish, Within};

@@ -28,10 +28,15 @@ pub struct Arena {
     /// Its buffers, tied as they are, fit in no fewer bytes. This is the heaviest set of bytes that
     /// all conflict, with their padding, or more where a search has proved that.
     pub lower_bound: u64,
-    /// Whether its size is its lower bound.
-    pub is_optimal: bool,
     /// The moment at which it is fullest.
     pub peak: Peak,
+}
+
+impl Arena {
+    /// Whether it is proved that its buffers fit in no smaller one.
+    pub fn is_optimal(&self) -> bool {
+        self.bytes == self.lower_bound
+    }
 }
 
 /// The moment at which the most bytes are live.
@@ -74,7 +79,7 @@ impl Plan {
 
     /// Whether it is proved that no such plan is smaller.
     pub fn is_optimal(&self) -> bool {
-        self.arenas.iter().all(|arena| arena.is_optimal)
+        self.arenas.iter().all(Arena::is_optimal)
     }
 
     /// Whether the step's wish was honoured, so that the step must be left out.

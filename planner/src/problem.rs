@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::bank::Rules;
+use crate::bank::{MAX_BANKS, Rules};
 use crate::flow::Flow;
-use crate::{Bank, BankId, BufferId, MAX_BANKS, PlanError, Step, Wish, Within};
+use crate::{Bank, BankId, BufferId, PlanError, Step, Wish, Within};
 
 /// The most bytes that a problem's buffers may add up to, padding included.
-pub const MAX_TOTAL_BYTES: u64 = 1 << 56;
+pub(crate) const MAX_TOTAL_BYTES: u64 = 1 << 56;
 
 /// A run of bytes that needs an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +85,8 @@ impl Problem {
     }
 
     /// Declares a memory. Declare the best first: a buffer spills to a later bank only when the
-    /// earlier ones are full of hotter buffers. A problem with no bank has one of any size.
+    /// earlier ones are full of hotter buffers. A problem with no bank has one of any size, and
+    /// none may have more than 64.
     pub fn bank(&mut self, bank: Bank) -> BankId {
         self.banks.push(bank);
         BankId(self.banks.len() - 1)

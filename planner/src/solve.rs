@@ -105,7 +105,6 @@ fn finish(context: &Context, layout: &Layout) -> Plan {
             bank,
             bytes: share.placement.height,
             lower_bound: share.placement.floor,
-            is_optimal: share.placement.height == share.placement.floor,
             peak: timeline.peak(share.peak.clone()),
         });
     }

@@ -1,7 +1,7 @@
 //! Programs that are read back into graphs and planned anew, or refused.
 
 use arenite::emitter::image::{Instruction, Method, Program, Tensor, Value};
-use arenite::emitter::{Builder, Constant, Error, Options, Refusal, TensorType, args, compile, lift};
+use arenite::emitter::{Builder, Constant, Error, Options, TensorType, args, compile, lift};
 use arenite::runtime::format::Allocation;
 use arenite::runtime::{self, Bytes, DType, Scalar, ops};
 
@@ -111,9 +111,10 @@ fn answers<const N: usize>(program: &Program, inputs: [f32; N]) -> [f32; N] {
     with_method(program, |method| inputs.map(|x| call(method, &[(&[4], &[x; 4])])[0][0]))
 }
 
-fn refusal(program: &Program) -> Refusal {
+#[track_caller]
+fn assert_refused(program: &Program, why: &str) {
     match repaired(program) {
-        Err(Error::Refused { reason, .. }) => reason,
+        Err(Error::Refused { reason, .. }) => assert!(reason.contains(why), "{reason}"),
         other => panic!("it was not refused: {other:?}"),
     }
 }
@@ -236,7 +237,8 @@ fn a_view_whose_base_is_overwritten_by_another_tensor_is_refused() {
     let base = draft.make("neg.out", &[X], 16);
     let view = draft.tensor(&[2, 2], 16);
     let other = draft.make("sin.out", &[X], 16);
-    assert_eq!(refusal(&draft.giving(view)), Refusal::AmbiguousView { view, bases: [base, other] });
+    let why = format!("%{view} is never written, and could be a view of %{base} or of %{other}");
+    assert_refused(&draft.giving(view), &why);
 }
 
 #[test]
@@ -244,7 +246,7 @@ fn a_view_that_outlasts_a_write_back_is_refused() {
     let mut draft = Draft::new();
     let (base, view) = (draft.state(16), draft.tensor(&[2, 2], 16));
     draft.copy(base, X);
-    assert_eq!(refusal(&draft.giving(view)), Refusal::StaleView { view, base });
+    assert_refused(&draft.giving(view), &format!("%{view} is taken before %{base} is overwritten"));
 }
 
 #[test]
@@ -252,7 +254,8 @@ fn a_result_in_the_very_bytes_of_state_is_refused() {
     let mut draft = Draft::new();
     let state = draft.state(16);
     let value = draft.make("mul.out", &[state, X], 16);
-    assert_eq!(refusal(&draft.giving(value)), Refusal::SharesState { value, state });
+    let why = format!("%{value} has the very bytes of the state %{state}");
+    assert_refused(&draft.giving(value), &why);
 }
 
 #[test]
@@ -261,7 +264,7 @@ fn a_write_to_a_moved_tensor_is_refused() {
     let (from, to) = (draft.state(16), draft.tensor(&[4], 32));
     draft.0.instructions.push(Instruction::Move { from, to });
     draft.copy(to, X);
-    assert_eq!(refusal(&draft.giving(from)), Refusal::WriteThroughAlias { value: to });
+    assert_refused(&draft.giving(from), &format!("%{to} stands for another tensor"));
 }
 
 #[test]
@@ -270,7 +273,7 @@ fn a_read_of_what_one_arm_leaves_unwritten_is_refused() {
     let flag = draft.flag();
     draft.jump_unless(flag, 4);
     let value = draft.make("neg.out", &[X], 16);
-    assert_eq!(refusal(&draft.giving(value)), Refusal::Undefined { value });
+    assert_refused(&draft.giving(value), &format!("%{value} is read, but on some path"));
 }
 
 #[test]
@@ -281,7 +284,7 @@ fn jumps_that_cross_or_never_end_are_refused() {
         destinations.into_iter().for_each(|destination| draft.jump_unless(flag, destination));
         let negated = draft.make("neg.out", &[X], 16);
         draft.make("neg.out", &[negated], 32);
-        assert!(matches!(refusal(&draft.giving(X)), Refusal::Unstructured(_)), "{destinations:?}");
+        assert_refused(&draft.giving(X), "its jumps form no cond");
     }
 }
 
@@ -290,7 +293,7 @@ fn nesting_past_the_limit_is_refused() {
     let mut draft = Draft::new();
     let flag = draft.flag();
     (0..10_000).for_each(|_| draft.jump_unless(flag, 10_002));
-    assert!(matches!(refusal(&draft.giving(X)), Refusal::TooLarge(_)));
+    assert_refused(&draft.giving(X), "past the limit of 64 conds and loops");
 }
 
 /// Changes one index, size or address.

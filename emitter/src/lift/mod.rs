@@ -35,7 +35,7 @@ use std::collections::HashSet;
 use arenite_runtime::limits::Allowance;
 use arenite_runtime::{MethodMeta, OperatorSet, ProgramFiles};
 use listing::Listing;
-pub use refusal::Refusal;
+use refusal::Refusal;
 
 use crate::error::Result;
 use crate::verify::{Verdict, verify};
@@ -46,7 +46,7 @@ use crate::{Error, Footprint, Graph, Warning};
 const MAX_WORK: usize = 1 << 24;
 
 /// A program as graphs.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Lifted {
     /// Each method with its name, ready to [`compile`](crate::compile).
@@ -61,7 +61,7 @@ pub struct Lifted {
 ///
 /// The weights stay in their files. Where the meaning is in doubt, it gives [`Error::Refused`].
 pub fn lift(files: &ProgramFiles, operators: OperatorSet<'_>) -> Result<Lifted> {
-    let mut lifted = Lifted::default();
+    let mut lifted = Lifted { methods: Vec::new(), footprints: Vec::new(), warnings: Vec::new() };
     let progress = listing::Progress { work_left: Cell::new(MAX_WORK), at: Cell::new(None) };
     let program = files.program()?;
     // Our own programs are read by address, which would keep any corruption.
@@ -112,7 +112,7 @@ fn locate(error: Error, method: &str, instruction: Option<usize>) -> Error {
     let reason = match error {
         Error::Program(_) => return error,
         Error::Refused { reason, .. } => reason,
-        other => Refusal::Malformed(other.to_string()),
+        other => Refusal::Malformed(other.to_string()).to_string(),
     };
     Error::Refused { method: method.to_owned(), instruction, reason }
 }

@@ -3,10 +3,8 @@
 use thiserror::Error;
 
 /// Why a program cannot be compiled anew. Numbers are indices among the method's values.
-#[derive(Clone, Debug, Error, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum Refusal {
+#[derive(Debug, Error)]
+pub(super) enum Refusal {
     #[error("%{value} is read, but on some path nothing has given it a value")]
     Undefined { value: usize },
     #[error(
@@ -38,6 +36,6 @@ pub enum Refusal {
 /// [`lift`](super::lift) fills in the place.
 impl From<Refusal> for crate::Error {
     fn from(reason: Refusal) -> Self {
-        Self::Refused { method: String::new(), instruction: None, reason }
+        Self::Refused { method: String::new(), instruction: None, reason: reason.to_string() }
     }
 }

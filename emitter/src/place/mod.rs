@@ -143,7 +143,7 @@ impl Placing<'_> {
         let arena = |(planned, bank): (&planner::Arena, &Bank)| {
             let (bytes, lower_bound, optimal) = match &self.memory.state {
                 Some(layout) if bank.state => (layout.bytes, layout.bytes, true),
-                _ => (planned.bytes, planned.lower_bound, planned.is_optimal),
+                _ => (planned.bytes, planned.lower_bound, planned.is_optimal()),
             };
             (bytes, ArenaNotes { bank: bank.name.clone(), align: bank.align, lower_bound, optimal })
         };
@@ -156,7 +156,7 @@ impl Placing<'_> {
             self.buffers.iter().map(|&(value, buffer)| (buffer, value)).collect();
         let name = |buffer| self.method.values[values[buffer]].name.to_string();
         match &error {
-            PlanError::DoesNotFit { bank, shortfall, step, live } => {
+            PlanError::DoesNotFit { bank, shortfall, step, live, .. } => {
                 let node = step.and_then(|step| Step::find(&self.method.steps, step.index()));
                 let peak = node.map_or("with the inputs or the outputs".to_owned(), |step| {
                     format!("at node {:?}", step.origin.node)
@@ -175,7 +175,7 @@ impl Placing<'_> {
                 "no bank may hold {:?}; lift one of its pins or bars",
                 name(buffer)
             )),
-            _ => error.into(),
+            _ => Error::Invalid(error.to_string()),
         }
     }
 }

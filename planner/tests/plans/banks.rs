@@ -1,6 +1,6 @@
 use arenite_planner::{Bank, PlanError, Step, StepId};
 
-use crate::{Sketch, surviving};
+use crate::{Sketch, misfit, surviving};
 
 #[test]
 fn nothing_spills_while_the_best_bank_has_room() {
@@ -83,7 +83,7 @@ fn a_miss_names_the_shortfall_the_step_and_the_live_buffers() {
     let [a, b, c] = s.buffers([16, 48, 64]);
     let result = s.try_plan(vec![s.op(&[], a), s.op(&[a], b), s.op(&[b], c)], &[c]);
     let step = Some(StepId::new(2));
-    assert_eq!(result, Err(PlanError::DoesNotFit { bank, shortfall: 12, step, live: vec![b, c] }));
+    assert_eq!(misfit(result), (bank, 12, step, vec![b, c]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use arenite_planner::{Bank, Buffer, MAX_BANKS, PlanError, Problem, Step, StepId};
+use arenite_planner::{Bank, Buffer, PlanError, Problem, Step, StepId};
 
 use crate::Sketch;
 
@@ -49,6 +49,6 @@ fn problems_past_the_limits_are_refused() {
     assert_eq!(s.try_plan(Vec::new(), &[]), Err(PlanError::TooLarge));
 
     let mut s = Sketch::default();
-    (0..=MAX_BANKS).for_each(|_| _ = s.problem.bank(Bank::new(4, 4)));
+    (0..=64).for_each(|_| _ = s.problem.bank(Bank::new(4, 4)));
     assert_eq!(s.try_plan(Vec::new(), &[]), Err(PlanError::TooManyBanks));
 }

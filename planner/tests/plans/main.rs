@@ -10,7 +10,8 @@ mod wishes;
 use std::cell::Cell;
 
 use arenite_planner::{
-    Buffer, BufferId, Options, Plan, PlanError, Problem, Step, StepId, Wish, Within, check, plan,
+    BankId, Buffer, BufferId, Options, Plan, PlanError, Problem, Step, StepId, Wish, Within, check,
+    plan,
 };
 
 /// A problem under construction. Its steps are numbered as they are made.
@@ -71,6 +72,16 @@ impl Sketch {
 
 fn surviving(plan: &Plan) -> Vec<usize> {
     plan.steps().iter().map(|step| step.index()).collect()
+}
+
+/// The bank that is too small, what it lacks, the step at its peak, and what is live there.
+fn misfit(result: Result<Plan, PlanError>) -> (BankId, u64, Option<StepId>, Vec<BufferId>) {
+    match result {
+        Err(PlanError::DoesNotFit { bank, shortfall, step, live, .. }) => {
+            (bank, shortfall, step, live)
+        }
+        other => panic!("no bank is too small: {other:?}"),
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
-use arenite_planner::{Bank, Options, PlanError, Step, StepId, Violation, check, plan};
+use arenite_planner::{Bank, Options, Step, StepId, Violation, check, plan};
 
-use crate::{Sketch, surviving};
+use crate::{Sketch, misfit, surviving};
 
 #[test]
 fn an_output_runs_into_its_input_from_its_lead() {
@@ -48,10 +48,8 @@ fn a_full_bank_names_the_output_and_its_step() {
     let bank = s.problem.bank(Bank::new(68, 4));
     s.problem.input(x);
     let step = Some(StepId::new(0));
-    assert_eq!(
-        s.try_plan(vec![s.op(&[x], y).overlap(y, x, 8)], &[y]),
-        Err(PlanError::DoesNotFit { bank, shortfall: 4, step, live: vec![x, y] })
-    );
+    let result = s.try_plan(vec![s.op(&[x], y).overlap(y, x, 8)], &[y]);
+    assert_eq!(misfit(result), (bank, 4, step, vec![x, y]));
 }
 
 #[test]
