@@ -117,7 +117,7 @@ impl Best<'_> {
 fn first_skyline(weights: &mut Vec<f64>, timeline: &Timeline, goal: u64) -> Vec<u64> {
     *weights = timeline.loads(1).into_iter().map(|load| 1.0 + 8.0 * crowding(load, goal)).collect();
     let weighted = skyline(timeline, weights);
-    if timeline.height(&weighted) > goal + goal / 16 {
+    if timeline.height(&weighted) > goal.saturating_add(goal / 16) {
         let even = vec![1.0; weights.len()];
         let offsets = skyline(timeline, &even);
         if timeline.height(&offsets) < timeline.height(&weighted) {

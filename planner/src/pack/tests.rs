@@ -169,6 +169,7 @@ fn without_a_budget_nothing_is_claimed_beyond_the_peak() {
     assert!(matches!(fit(&knot(0), 4, Budget::NONE), Ok(Fit::Undecided(_))));
     assert!(matches!(fit(&knot(0), 4, Budget::DEFAULT), Ok(Fit::Impossible(_))));
     assert!(matches!(fit(&knot(0), 3, Budget::NONE), Ok(Fit::Impossible(_))));
+    assert!(matches!(fit(&knot(0), u64::MAX, Budget::NONE), Ok(Fit::Fits(_))));
 }
 
 #[test]
