@@ -115,17 +115,12 @@ impl Stack<'_> {
             }
             context.budget.spend((waiting.len() * waiting.len()) as u64 / 2 + 1);
             for &(next, offset) in &waiting {
-                let raised =
-                    waiting.iter().filter(|(piece, _)| *piece != next).map(|&(piece, least)| {
-                        let least =
-                            least.max(offset.saturating_add_signed(distances[next][piece]?));
-                        Some((
-                            piece,
-                            least.next_multiple_of(
-                                self.graph.blocks[self.pieces[piece].block].align,
-                            ),
-                        ))
-                    });
+                let raise = |&(piece, least): &(usize, u64)| {
+                    let align = self.graph.blocks[self.pieces[piece].block].align;
+                    let above = offset.saturating_add_signed(distances[next][piece]?);
+                    Some((piece, least.max(above).next_multiple_of(align)))
+                };
+                let raised = waiting.iter().filter(|(piece, _)| *piece != next).map(raise);
                 let rest = raised.collect::<Option<Waiting>>().filter(|rest| self.has_room(rest));
                 pending.extend(rest.filter(|rest| seen.insert(rest.clone())));
             }
