@@ -129,6 +129,20 @@ fn our_own_programs_give_the_same_bits_when_compiled_again() {
 }
 
 #[test]
+fn rows_that_are_read_twice_do_not_keep_their_base_alive_when_compiled_again() {
+    let mut b = Builder::new();
+    let x = b.input("x", floats(&[4, 8]));
+    let y = b.pointwise("cos", args![x]).unwrap();
+    let results = b.scan(&[], &[x, y], |b, _, rows| {
+        ["add", "mul"].iter().map(|name| b.pointwise(name, args![rows[0], rows[1]])).collect()
+    });
+    results.unwrap().into_iter().for_each(|result| b.output("result", result));
+    let first = image_of(&b.finish().unwrap(), &Options::default());
+    let second = repaired_with(&first, &Options::default()).unwrap();
+    assert_eq!([first.methods[0].arenas[0], second.methods[0].arenas[0]], [9 * 32; 2]);
+}
+
+#[test]
 fn quantized_ends_keep_their_scales_when_compiled_again() {
     let mut b = Builder::new();
     let x = b.input("x", floats(&[4]));

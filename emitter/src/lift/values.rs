@@ -1,6 +1,7 @@
 //! Reads and writes a method's values, in terms of the graph.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 
 use arenite_runtime::Scalar;
 use arenite_runtime::format::{TensorMeta, Value};
@@ -32,6 +33,8 @@ pub(super) struct Lifter<'s> {
     /// The demands that this run has found. If there are any, its graph is of no use.
     pub(super) unmet: Demands,
     constants: HashMap<Slot, ValueId>,
+    /// Runs of a tensor's elements, as flat tensors.
+    cuts: HashMap<(ValueId, Range<u64>), ValueId>,
     sizes_made: usize,
 }
 
@@ -53,6 +56,7 @@ impl<'s> Lifter<'s> {
             demands,
             unmet: Demands::new(),
             constants: HashMap::new(),
+            cuts: HashMap::new(),
             sizes_made: 0,
         }
     }
@@ -183,14 +187,39 @@ impl<'s> Lifter<'s> {
     }
 
     /// The erased slice that takes `part` out of a tensor that was written to `whole`.
-    fn cut(&self, b: &mut Builder, value: &Arg, whole: Place, part: Variable) -> Result<ValueId> {
+    fn cut(
+        &mut self,
+        b: &mut Builder,
+        value: &Arg,
+        whole: Place,
+        part: Variable,
+    ) -> Result<ValueId> {
         let flat = self.flat_type(Variable { place: whole, ..part })?;
         let size = flat.dtype.size() as u64;
         let [start, end] = [part.place.start, part.place.end].map(|at| at - whole.start);
         let value = value.value().filter(|_| start % size == 0 && end % size == 0);
         let value = value.ok_or(Refusal::Reinterpreted { value: part.slot.0 })?;
-        let flat = reshape(b, value, &flat, part.slot)?;
-        b.slice(flat, 0, (start / size) as i64, (end / size) as i64)
+        let (start, end, all) = (start / size, end / size, (whole.end - whole.start) / size);
+        if b.ty(value)?.dtype != flat.dtype {
+            return Err(Refusal::Reinterpreted { value: part.slot.0 }.into());
+        }
+        let flat = self.cut_once(b, value, 0..all, |b| b.view(value, flat.dims))?;
+        self.cut_once(b, value, start..end, |b| b.slice(flat, 0, start as i64, end as i64))
+    }
+
+    /// Makes a cut unless it is still in sight. Each new one would keep all of `value` alive.
+    fn cut_once(
+        &mut self,
+        b: &mut Builder,
+        value: ValueId,
+        elements: Range<u64>,
+        make: impl FnOnce(&mut Builder) -> Result<ValueId>,
+    ) -> Result<ValueId> {
+        let key = (value, elements);
+        match self.cuts.get(&key).filter(|&&cut| b.producer(cut).is_some()) {
+            Some(&cut) => Ok(cut),
+            None => make(b).inspect(|&cut| _ = self.cuts.insert(key, cut)),
+        }
     }
 
     /// The erased cat, or the view, that makes one tensor of these parts.
