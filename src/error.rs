@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use arenite_emitter::verify::Finding;
 use arenite_runtime::check::CheckError;
-use arenite_runtime::limits::Overdrawn;
 use arenite_runtime::{DType, LoadError, ModelError, RunError};
 use thiserror::Error;
 
@@ -25,7 +24,7 @@ pub enum Error {
     #[error("this is {found}, not {wanted}; {}", found.advice())]
     WrongKind { found: FileKind, wanted: &'static str },
     #[error("the zip archive is damaged ({0}); copy or save it again")]
-    Zip(#[from] zip::result::ZipError),
+    Zip(String),
     #[error("{0}; save it again, without compression")]
     Expands(String),
     #[error(transparent)]
@@ -56,6 +55,7 @@ pub enum Error {
 
 impl Error {
     /// Does `work`, and says that any error of it is about this file.
+    #[doc(hidden)]
     pub fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
         work().map_err(|cause| Self::InFile { path: path.to_owned(), cause: Box::new(cause) })
     }
@@ -66,13 +66,6 @@ impl Error {
             Self::InFile { cause, .. } => cause.root(),
             other => other,
         }
-    }
-}
-
-#[doc(hidden)]
-impl From<Overdrawn> for Error {
-    fn from(why: Overdrawn) -> Self {
-        Self::Expands(why.to_string())
     }
 }
 

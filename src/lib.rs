@@ -9,7 +9,7 @@
 //! let (import, options) = (ImportOptions::default(), Options::default());
 //! let program = arenite::open_or_compile("sample/digits.pt2", &import, &options)?;
 //! let mut session = Session::new(program, None)?;
-//! for call in &Calls::read("sample/calls.npz")?.0 {
+//! for call in &Calls::read("sample/calls.npz")? {
 //!     let outputs = session.call(call)?;
 //!     assert_eq!(Tolerance::default().compare_all(&outputs, &call.recorded), []);
 //! }
@@ -18,12 +18,10 @@
 //!
 //! An application that only runs programs needs no more than [`runtime`].
 
-// The command calls the library by its public name, as any other user does.
-extern crate self as arenite;
-
 mod banks;
 mod bench;
 mod buffer_csv;
+mod chrome_trace;
 mod commands;
 mod data;
 mod embed;
@@ -37,6 +35,7 @@ mod output;
 mod profile;
 mod session;
 mod state;
+mod text;
 mod trace;
 mod trees;
 
@@ -51,16 +50,18 @@ pub use embed::{EmbedError, Embedded, Embedding};
 pub use error::{CallError, Error};
 pub use file_kind::FileKind;
 pub use inspect::{
-    ArenaSummary, Fault, MethodSummary, Occupant, Page, Peak, Region, Step, Summary, ValueSummary,
+    ArenaSummary, Fault, MethodSummary, Occupant, Page, Peak, Region, RegionKind, Step, Summary,
+    ValueSummary,
 };
 pub use names::Names;
 pub use open::{Source, add_weights, open_or_compile, open_program, open_source};
 pub use profile::{Cost, Profile};
 pub use session::Session;
+use text::Text;
 pub use trace::{Comparison, Divergence, Intermediate, Trace};
 // What the command and the Python package have in common. It may change in any release.
 #[doc(hidden)]
 pub use {
-    commands::run_command, names::Text, open::lift_program, output::write_atomically,
+    commands::run_command, open::lift_program, output::write_atomically,
     state::missing_state_warning,
 };

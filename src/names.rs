@@ -1,26 +1,12 @@
 //! The words for a method's values and instructions: PyTorch's own, where the program keeps them.
 
-use std::fmt::{self, Write};
-
 use arenite_emitter::{ArenaNotes, Notes, QuantizedEnds};
 use arenite_runtime::MethodMeta;
 use arenite_runtime::format::{SourceLine, TensorMeta, Value};
 use arenite_runtime::limits::clipped;
 
+use crate::Text;
 use crate::trees::leaf_names;
-
-/// Text from a user's file. It prints with its control characters escaped, so it stays text.
-#[derive(Clone, Copy, Debug)]
-pub struct Text<'a>(pub &'a str);
-
-impl fmt::Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter.is_control() {
-            true => write!(f, "{}", letter.escape_default()),
-            false => f.write_char(letter),
-        })
-    }
-}
 
 /// What a method's inputs, outputs and instructions are called.
 #[derive(Debug)]
@@ -51,6 +37,7 @@ impl<'a> Names<'a> {
     }
 
     /// The names of the arguments of the module's `forward`, if the program keeps them.
+    #[doc(hidden)]
     pub fn parameters(&self) -> &[String] {
         &self.notes.parameters
     }

@@ -1,12 +1,13 @@
 //! Where the time of a call goes: by operator, and by node of PyTorch's graph.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use serde::Serialize;
 use serde_json::json;
 
+use crate::chrome_trace::{self, Track};
 use crate::{Call, Error, Names, Session, Text};
 
 /// The rows of each table that are printed. JSON has them all.
@@ -22,8 +23,9 @@ pub struct Profile {
     pub operators: Vec<Cost>,
     /// By node. An instruction that has no node stands alone, under its number.
     pub nodes: Vec<Cost>,
+    /// The operator and the node of each instruction.
     #[serde(skip)]
-    instructions: Vec<Tally>,
+    instructions: Vec<(&'static str, String)>,
     /// When each instruction of the last call ended, not counting the time that timing took.
     #[serde(skip)]
     timeline: Vec<(usize, Duration)>,
@@ -45,85 +47,98 @@ pub struct Cost {
     pub gflops: Option<f64>,
 }
 
-/// What one instruction has taken over all calls.
-#[derive(Clone, Debug, Default)]
+/// What one instruction has taken.
+#[derive(Clone, Copy, Debug, Default)]
 struct Tally {
     operator: &'static str,
-    node: String,
     count: u64,
     time: Duration,
     multiply_adds: u64,
+}
+
+impl Tally {
+    fn add(&mut self, more: Self) {
+        if more.count > 0 {
+            self.operator = more.operator;
+            self.count += more.count;
+            self.time += more.time;
+            self.multiply_adds += more.multiply_adds;
+        }
+    }
+}
+
+/// What is seen of one call. It is kept apart from the totals, since the call may fail.
+struct Observation {
+    tallies: Vec<Tally>,
+    timeline: Vec<(usize, Duration)>,
 }
 
 impl Session {
     /// Makes a call again and again for about `duration`, and times each instruction. Reading the
     /// clock adds some tens of nanoseconds to each.
     ///
-    /// State carries over. When that makes a call fail, as a full cache does, it is reset.
+    /// It starts from the initial state, which carries over. When that makes a call fail, as a
+    /// full cache does, it is reset.
     pub fn profile(&mut self, call: &Call, duration: Duration) -> Result<Profile, Error> {
         self.model_mut().reset()?;
         self.call(call)?;
-        let mut tallies = vec![Tally::default(); self.model().method().meta().instructions().len()];
-        let (began, mut calls, mut timeline) = (Instant::now(), 0, Vec::new());
+        let mut totals = vec![Tally::default(); self.model().method().meta().instructions().len()];
+        let mut last = Observation { tallies: totals.clone(), timeline: Vec::new() };
+        let (began, mut calls) = (Instant::now(), 0);
         while calls == 0 || began.elapsed() < duration {
-            if self.observe(call, &mut tallies, &mut timeline).is_err() {
+            if self.observe(call, &mut last).is_err() {
                 self.model_mut().reset()?;
-                self.observe(call, &mut tallies, &mut timeline)?;
+                self.observe(call, &mut last)?;
             }
+            totals.iter_mut().zip(&last.tallies).for_each(|(total, &more)| total.add(more));
             calls += 1;
         }
+
         let names = Names::of(self.model().method().meta());
-        for (at, tally) in tallies.iter_mut().enumerate() {
-            tally.node = names.node(at).map_or_else(|| format!("instruction {at}"), str::to_owned);
-        }
-        let operators = costs(&tallies, calls, |tally| tally.operator);
-        let nodes = costs(&tallies, calls, |tally| &tally.node);
-        Ok(Profile { operators, nodes, instructions: tallies, timeline })
+        let node = |at| names.node(at).map_or_else(|| format!("instruction {at}"), str::to_owned);
+        let instructions: Vec<_> =
+            totals.iter().enumerate().map(|(at, tally)| (tally.operator, node(at))).collect();
+        let operators = costs(totals.iter().map(|tally| (tally.operator, tally)), calls);
+        let nodes = costs(instructions.iter().map(|(_, node)| node.as_str()).zip(&totals), calls);
+        Ok(Profile { operators, nodes, instructions, timeline: last.timeline })
     }
 
-    /// Makes a call, and adds it to the tallies if it succeeds.
-    fn observe(
-        &mut self,
-        call: &Call,
-        tallies: &mut Vec<Tally>,
-        timeline: &mut Vec<(usize, Duration)>,
-    ) -> Result<(), Error> {
-        let mut updated = tallies.clone();
-        timeline.clear();
+    fn observe(&mut self, call: &Call, seen: &mut Observation) -> Result<(), Error> {
+        seen.tallies.fill(Tally::default());
+        seen.timeline.clear();
         self.call_by(call, |session| {
             let (mut started, mut total) = (Instant::now(), Duration::ZERO);
             Ok(session.model_mut().execute_observed(|executed| {
-                let (took, tally) = (started.elapsed(), &mut updated[executed.instruction()]);
-                (tally.operator, tally.count) = (executed.operator(), tally.count + 1);
-                (tally.time, total) = (tally.time + took, total + took);
-                tally.multiply_adds += executed.multiply_adds().unwrap_or(0);
-                if timeline.len() < MAX_TRACED {
-                    timeline.push((executed.instruction(), total));
+                let (time, instruction) = (started.elapsed(), executed.instruction());
+                let (operator, multiply_adds) =
+                    (executed.operator(), executed.multiply_adds().unwrap_or(0));
+                seen.tallies[instruction].add(Tally { operator, count: 1, time, multiply_adds });
+                total += time;
+                if seen.timeline.len() < MAX_TRACED {
+                    seen.timeline.push((instruction, total));
                 }
                 started = Instant::now();
             })?)
-        })?;
-        *tallies = updated;
-        Ok(())
+        })
+        .map(drop)
     }
 }
 
-fn costs<'t>(tallies: &'t [Tally], calls: u32, name: impl Fn(&'t Tally) -> &'t str) -> Vec<Cost> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for tally in tallies.iter().filter(|tally| tally.count > 0) {
-        groups.entry(name(tally)).or_default().push(tally);
+/// A row for each name, longest first.
+fn costs<'t>(tallies: impl Iterator<Item = (&'t str, &'t Tally)>, calls: u64) -> Vec<Cost> {
+    let mut groups = BTreeMap::<_, (Tally, BTreeSet<_>)>::new();
+    for (name, tally) in tallies.filter(|(_, tally)| tally.count > 0) {
+        let (sum, operators) = groups.entry(name).or_default();
+        sum.add(*tally);
+        operators.insert(tally.operator);
     }
-    let cost = |(name, group): (&str, Vec<&Tally>)| {
-        let sum = |of: fn(&Tally) -> f64| group.iter().copied().map(of).sum::<f64>();
-        let (seconds, work) = (sum(|it| it.time.as_secs_f64()), sum(|it| it.multiply_adds as f64));
-        let mut operators: Vec<_> = group.iter().map(|tally| tally.operator).collect();
-        operators.sort_unstable();
-        operators.dedup();
+    let cost = |(name, (sum, operators)): (&str, (Tally, BTreeSet<_>))| {
+        let (seconds, work) = (sum.time.as_secs_f64(), sum.multiply_adds as f64);
         Cost {
             name: name.to_owned(),
-            operators,
-            count: sum(|it| it.count as f64) / f64::from(calls),
-            ms: seconds * 1e3 / f64::from(calls),
+            operators: operators.into_iter().collect(),
+            count: sum.count as f64 / calls as f64,
+            ms: seconds * 1e3 / calls as f64,
             gflops: (work > 0.0 && seconds > 0.0).then(|| 2.0 * work / seconds / 1e9),
         }
     };
@@ -138,12 +153,11 @@ impl Profile {
         let microseconds = |time: Duration| time.as_secs_f64() * 1e6;
         let starts = [Duration::ZERO].into_iter().chain(self.timeline.iter().map(|span| span.1));
         let events = self.timeline.iter().zip(starts).map(|(&(instruction, end), start)| {
-            let Tally { operator, node, .. } = &self.instructions[instruction];
-            let (ts, dur) = (microseconds(start), microseconds(end - start));
+            let (operator, node) = &self.instructions[instruction];
             let args = json!({ "instruction": instruction, "node": node });
-            json!({ "ph": "X", "name": operator, "pid": 0, "tid": 0, "ts": ts, "dur": dur, "args": args })
+            Track::default().slice(operator, microseconds(start), microseconds(end - start), args)
         });
-        Ok(serde_json::to_writer(out, &json!({ "traceEvents": Vec::from_iter(events) }))?)
+        chrome_trace::write(events, out)
     }
 }
 

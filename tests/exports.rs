@@ -46,7 +46,7 @@ fn sessions(case: &str) -> impl Iterator<Item = Session> {
 fn gives_pytorchs_answers(case: &str) {
     let calls = Calls::read(fixture(&format!("exports/{case}/calls.npz"))).unwrap();
     for (nth, mut session) in sessions(case).enumerate() {
-        for call in &calls.0 {
+        for call in &calls {
             let outputs = session.call(call).unwrap();
             assert_eq!(
                 Tolerance::default().compare_all(&outputs, &call.recorded),

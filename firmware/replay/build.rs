@@ -74,7 +74,7 @@ fn case(name: &str, model: &Path) -> Result<String> {
         }
         Ok(list)
     };
-    for call in Calls::read(model.with_file_name("calls.npz"))?.0 {
+    for call in Calls::read(model.with_file_name("calls.npz"))? {
         let mut inputs = call.inputs;
         inputs.sort_by(|(a, _), (b, _)| a.cmp(b));
         let inputs = list(inputs.iter().map(|(_, array)| array).collect())?;

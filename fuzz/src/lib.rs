@@ -53,7 +53,7 @@ pub fn files(bytes: &[u8]) -> Option<ProgramFiles> {
 /// Verifies a program too.
 pub fn inspect(files: &ProgramFiles) -> Option<()> {
     let summary = Summary::of(files).ok()?;
-    black_box(format!("{summary:#}{}", Page(&[("", &summary)])));
+    black_box(format!("{summary:#}{}", Page::new([("", &summary)])));
     Some(())
 }
 

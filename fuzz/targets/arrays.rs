@@ -10,10 +10,10 @@ use arenite_fuzz::target;
 
 target!(|bytes| {
     let calls = match Array::read_npy(bytes) {
-        Ok(array) => Calls(vec![Call::new([array])]),
+        Ok(array) => Calls::from_iter([Call::new([array])]),
         Err(_) => Calls::from_npz(bytes).ok()?,
     };
-    for (_, array) in calls.0.iter().flat_map(|call| &call.inputs) {
+    for (_, array) in calls.iter().flat_map(|call| &call.inputs) {
         black_box((array.to_string(), array.converted(DType::I32).ok()));
     }
     calls.write_npz(std::io::sink()).ok()

@@ -15,12 +15,12 @@ type Inputs<'py> = BTreeMap<usize, Bound<'py, PyUntypedArray>>;
 
 #[pyfunction]
 pub(crate) fn write_calls(path: PathBuf, calls: Vec<(Inputs<'_>, Arrays<'_>)>) -> Result<()> {
-    let mut all = Calls::default();
-    for (inputs, outputs) in calls {
-        let mut call = call_of(&inputs)?;
+    let recorded = |(inputs, outputs): &(Inputs<'_>, Arrays<'_>)| {
+        let mut call = call_of(inputs)?;
         call.recorded = outputs.iter().map(from_numpy).collect::<Result<_>>()?;
-        all.0.push(call);
-    }
+        Ok(call)
+    };
+    let all = calls.iter().map(recorded).collect::<Result<Calls>>()?;
     Ok(arenite::write_atomically(path, |file| all.write_npz(file))?)
 }
 

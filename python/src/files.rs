@@ -69,6 +69,6 @@ impl Files {
         let summaries = programs.iter().map(|(_, files)| Summary::of(&files.0));
         let summaries = summaries.collect::<std::result::Result<Vec<_>, Error>>()?;
         let titles = programs.iter().map(|(title, _)| title.as_str());
-        Ok(Page(&titles.zip(&summaries).collect::<Vec<_>>()).to_string())
+        Ok(Page::new(titles.zip(&summaries)).to_string())
     }
 }

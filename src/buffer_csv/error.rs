@@ -2,11 +2,14 @@
 
 use arenite_planner::pack::{self, Flaw};
 
-/// Why a file is not an allocation problem. Lines are counted from 1, as an editor shows them.
+/// Why a file is not an allocation problem. Its message has the line, the value and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "each message shows what its fields mean")]
-pub enum CsvError {
+#[error(transparent)]
+pub struct CsvError(pub(super) Complaint);
+
+/// Lines are counted from 1, as an editor shows them.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Complaint {
     #[error("found no header; save the file as CSV, with the first line `id,lower,upper,size`")]
     NoHeader,
     #[error(

@@ -1,6 +1,6 @@
 //! Finds the header, and through it the cells of each row.
 
-use super::CsvError;
+use super::Complaint;
 use super::cells::{Ends, Fix};
 use super::sheet::{Row, Sheet};
 
@@ -73,7 +73,7 @@ pub(super) struct Header {
 
 impl Header {
     /// Finds the separator and the row that name most columns. The sheet goes on below that row.
-    pub(super) fn find(text: &str) -> Result<(Self, Sheet<'_>), CsvError> {
+    pub(super) fn find(text: &str) -> Result<(Self, Sheet<'_>), Complaint> {
         // One known name alone is more likely a title or an id.
         let (mut most, mut best) = (1, None);
         for separator in SEPARATORS {
@@ -88,10 +88,10 @@ impl Header {
                 }
             }
         }
-        Err(best.unwrap_or(CsvError::NoHeader))
+        Err(best.unwrap_or(Complaint::NoHeader))
     }
 
-    fn read(row: &Row) -> Result<Self, CsvError> {
+    fn read(row: &Row) -> Result<Self, Complaint> {
         let mut header = Self {
             places: Default::default(),
             extras: Vec::new(),
@@ -100,7 +100,7 @@ impl Header {
         };
         for (position, cell) in row.cells().enumerate().filter(|(_, cell)| !cell.is_empty()) {
             if position >= MAX_COLUMNS {
-                return Err(CsvError::TooManyColumns { line: row.line, limit: MAX_COLUMNS });
+                return Err(Complaint::TooManyColumns { line: row.line, limit: MAX_COLUMNS });
             }
             header.width = position + 1;
             let Some((column, spelling)) = Column::named(cell) else {
@@ -109,14 +109,14 @@ impl Header {
             };
             if let Some((first, _)) = header.places[column as usize].replace((position, spelling)) {
                 let (first, second) = (row.cell(first).to_owned(), cell.to_owned());
-                return Err(CsvError::RepeatedColumn { line: row.line, first, second });
+                return Err(Complaint::RepeatedColumn { line: row.line, first, second });
             }
             if spelling == INCLUSIVE_UPPER {
                 header.ends = Ends::Inclusive;
             }
         }
         match Column::REQUIRED.into_iter().find(|&column| !header.has(column)) {
-            Some(column) => Err(CsvError::MissingColumn { line: row.line, column: column.name() }),
+            Some(column) => Err(Complaint::MissingColumn { line: row.line, column: column.name() }),
             None => Ok(header),
         }
     }
@@ -126,9 +126,9 @@ impl Header {
     }
 
     /// A row that is too long has probably been split inside a cell, as in `1,024`.
-    pub(super) fn check_width(&self, row: &Row) -> Result<(), CsvError> {
+    pub(super) fn check_width(&self, row: &Row) -> Result<(), Complaint> {
         match row.cells().skip(self.width).find(|cell| !cell.is_empty()) {
-            Some(cell) => Err(CsvError::StrayCell { line: row.line, value: quoted(cell) }),
+            Some(cell) => Err(Complaint::StrayCell { line: row.line, value: quoted(cell) }),
             None => Ok(()),
         }
     }
@@ -139,10 +139,10 @@ impl Header {
         row: &Row,
         column: Column,
         parse: impl Fn(&str) -> Result<T, Fix>,
-    ) -> Result<Option<T>, CsvError> {
+    ) -> Result<Option<T>, Complaint> {
         let Some((position, column)) = self.places[column as usize] else { return Ok(None) };
         let cell = row.cell(position);
-        let bad = |fix| CsvError::BadCell { line: row.line, column, value: quoted(cell), fix };
+        let bad = |fix| Complaint::BadCell { line: row.line, column, value: quoted(cell), fix };
         (!cell.is_empty()).then(|| parse(cell).map_err(bad)).transpose()
     }
 
@@ -151,10 +151,10 @@ impl Header {
         row: &Row,
         column: Column,
         parse: impl Fn(&str) -> Result<T, Fix>,
-    ) -> Result<T, CsvError> {
+    ) -> Result<T, Complaint> {
         let spelling = self.places[column as usize].map_or(column.name(), |(_, spelling)| spelling);
         self.optional(row, column, parse)?
-            .ok_or(CsvError::EmptyCell { line: row.line, column: spelling })
+            .ok_or(Complaint::EmptyCell { line: row.line, column: spelling })
     }
 }
 

@@ -12,9 +12,11 @@ use std::io;
 
 use arenite_planner::pack::{self, Buffer};
 
+use self::error::Complaint;
 pub use self::error::CsvError;
 use self::header::{Column, Header};
 use self::sheet::Row;
+use crate::text::decode;
 
 /// An allocation problem in MiniMalloc's CSV format: buffers, with their names.
 ///
@@ -48,8 +50,11 @@ struct Label {
 impl BufferTable {
     /// Reads a file's bytes. The encoding, the separator and the header's line are detected.
     pub fn parse(bytes: &[u8]) -> Result<Self, CsvError> {
-        let text = sheet::decode(bytes);
-        let (header, mut sheet) = Header::find(&text)?;
+        Self::of_text(&decode(bytes)).map_err(CsvError)
+    }
+
+    fn of_text(text: &str) -> Result<Self, Complaint> {
+        let (header, mut sheet) = Header::find(text)?;
         let mut table = Self { buffers: Vec::new(), labels: Vec::new(), header };
         while let Some(row) = sheet.next_row()? {
             table.push(&row)?;
@@ -74,22 +79,33 @@ impl BufferTable {
         self.header.extras.iter().map(|(_, name)| name.as_str())
     }
 
+    /// What to tell a user about those, since one may be a misspelling.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.unknown_columns().map(|column| {
+            format!(
+                "the column {column:?} has no effect; the optional ones are alignment, offset, \
+                 hint and gaps"
+            )
+        })
+    }
+
     /// Restates the solver's complaint about these buffers with their ids and lines.
     pub fn locate(&self, error: pack::Error) -> CsvError {
         let label =
             |index: usize| self.labels.get(index).map(|label| (label.id.clone(), label.line));
         let located = match error.clone() {
             pack::Error::Flawed { buffer, flaw } => {
-                label(buffer).map(|(id, line)| CsvError::Flawed { line, id, flaw })
+                label(buffer).map(|(id, line)| Complaint::Flawed { line, id, flaw })
             }
             pack::Error::PinsCollide { first, second, step } => {
                 label(first).zip(label(second)).map(|((other_id, other_line), (id, line))| {
-                    CsvError::PinsCollide { line, id, other_line, other_id, step }
+                    Complaint::PinsCollide { line, id, other_line, other_id, step }
                 })
             }
             _ => None,
         };
-        located.unwrap_or(CsvError::Unsolvable(error))
+        CsvError(located.unwrap_or(Complaint::Unsolvable(error)))
     }
 
     /// Writes the table with one offset for each buffer, in the form that MiniMalloc writes: UTF-8,
@@ -126,7 +142,7 @@ impl BufferTable {
         writer.flush()
     }
 
-    fn push(&mut self, row: &Row) -> Result<(), CsvError> {
+    fn push(&mut self, row: &Row) -> Result<(), Complaint> {
         let header = &self.header;
         header.check_width(row)?;
         let number = |cell: &str| cells::number(cell, row.separator);
@@ -153,7 +169,7 @@ impl BufferTable {
     }
 
     /// A spreadsheet's row of sums would pass for one more, very large, buffer.
-    fn check_last_row(&self) -> Result<(), CsvError> {
+    fn check_last_row(&self) -> Result<(), Complaint> {
         let (Some(Label { id, line, .. }), [others @ .., last]) =
             (self.labels.last(), &self.buffers[..])
         else {
@@ -171,16 +187,16 @@ impl BufferTable {
             && is_summed(|buffer| buffer.size)
             && is_summed(|buffer| buffer.live.start)
         {
-            return Err(CsvError::RowOfSums { line: *line, id: id.clone() });
+            return Err(Complaint::RowOfSums { line: *line, id: id.clone() });
         }
         Ok(())
     }
 
-    fn check_ids(&self) -> Result<(), CsvError> {
+    fn check_ids(&self) -> Result<(), Complaint> {
         let mut lines = HashMap::with_capacity(self.labels.len());
         for Label { id, line, .. } in &self.labels {
             if let Some(other_line) = lines.insert(id.as_str(), *line) {
-                return Err(CsvError::RepeatedId { line: *line, id: id.clone(), other_line });
+                return Err(Complaint::RepeatedId { line: *line, id: id.clone(), other_line });
             }
         }
         Ok(())

@@ -1,16 +1,6 @@
-//! From bytes to rows of cells.
+//! From text to rows of cells.
 
-use std::borrow::Cow;
-
-use encoding_rs::{UTF_8, WINDOWS_1252};
-
-use super::CsvError;
-
-/// Follows a byte-order mark. Without one, what is not UTF-8 is taken to come from Windows.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let guess = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    guess.decode(bytes).0
-}
+use super::Complaint;
 
 pub(super) struct Sheet<'a> {
     text: &'a [u8],
@@ -37,7 +27,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The next row that is neither blank nor a comment.
-    pub(super) fn next_row(&mut self) -> Result<Option<Row<'_>>, CsvError> {
+    pub(super) fn next_row(&mut self) -> Result<Option<Row<'_>>, Complaint> {
         loop {
             let start = self.reader.position().byte() as usize;
             // Rows of any width are read from valid text in memory, so there is no error to miss.
@@ -52,7 +42,7 @@ impl<'a> Sheet<'a> {
 
             let quotes = self.text[start..end].iter().filter(|&&byte| byte == b'"').count();
             if quotes % 2 == 1 && self.record.as_slice().contains(['\r', '\n']) {
-                return Err(CsvError::UnclosedQuote { line });
+                return Err(Complaint::UnclosedQuote { line });
             }
             if has_content(&self.record) {
                 return Ok(Some(Row { line, separator: self.separator, record: &self.record }));

@@ -2,7 +2,7 @@ use arenite_planner::pack::{self, Budget, Buffer};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{BufferTable, CsvError, cells};
+use super::{BufferTable, cells};
 
 fn written(table: &BufferTable, offsets: &[u64]) -> String {
     let mut out = Vec::new();
@@ -122,7 +122,7 @@ fn a_bad_header_is_explained() {
     );
     assert!(complaint("id,lower,upper,End,size\n").contains(r#""upper" and "End" mean the same"#));
     for text in ["", "a,0,1,8\n"] {
-        assert_eq!(BufferTable::parse(text.as_bytes()).unwrap_err(), CsvError::NoHeader);
+        assert!(complaint(text).starts_with("found no header"));
     }
 }
 

@@ -1,11 +1,13 @@
 //! The flags that describe a chip's memories.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use arenite::Error;
-use arenite::emitter::Bank;
+use arenite_emitter::Bank;
+use arenite_runtime::Bytes;
 
+use super::shared::size;
 use super::{Failure, Result};
+use crate::Error;
 
 #[derive(clap::Args)]
 pub(super) struct BankArgs {
@@ -29,9 +31,7 @@ pub(super) struct BankArgs {
 impl BankArgs {
     pub(super) fn banks(&self) -> Result<Vec<Bank>> {
         let mut banks = match &self.banks {
-            Some(path) => Error::in_file(path, || {
-                arenite::parse_banks(&arenite::runtime::Bytes::open(path)?)
-            })?,
+            Some(path) => Error::in_file(path, || crate::parse_banks(&Bytes::open(path)?))?,
             None => self.bank.clone(),
         };
         for (tensor, bank) in &self.pin {
@@ -48,6 +48,22 @@ impl BankArgs {
         }
         Ok(banks)
     }
+
+    /// The file that it reads, if any.
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.banks.as_deref()
+    }
+
+    /// Each flag, and whether it was given.
+    pub(super) fn flags(&self) -> [(&'static str, bool); 5] {
+        [
+            ("--bank", !self.bank.is_empty()),
+            ("--banks", self.banks.is_some()),
+            ("--pin", !self.pin.is_empty()),
+            ("--bar", !self.bar.is_empty()),
+            ("--state-bank", self.state_bank.is_some()),
+        ]
+    }
 }
 
 fn named<'b>(banks: &'b mut [Bank], name: &str) -> Result<&'b mut Bank> {
@@ -59,29 +75,11 @@ fn named<'b>(banks: &'b mut [Bank], name: &str) -> Result<&'b mut Bank> {
 fn bank(text: &str) -> std::result::Result<Bank, &'static str> {
     let parsed = text.split_once('=').and_then(|(name, rest)| {
         let (bytes, align) = rest.split_once(':').unwrap_or((rest, "1"));
-        let mut bank = Bank::new(name, size(bytes)?);
-        bank.align = size(align)?;
+        let mut bank = Bank::new(name, size(bytes).ok()?);
+        bank.align = size(align).ok()?;
         Some(bank)
     });
     parsed.ok_or("expected a name and a size, such as sram=65536, sram=64K or sram=0x10000:16")
-}
-
-/// As in a linker script, K, M and G are powers of 1024.
-pub(super) fn size(text: &str) -> Option<u64> {
-    let text = text.trim().to_lowercase().replace('_', "");
-    if let Some(hex) = text.strip_prefix("0x") {
-        return u64::from_str_radix(hex, 16).ok();
-    }
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim() {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        _ => return None,
-    };
-    digits.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
 fn rule(text: &str) -> std::result::Result<(String, String), &'static str> {

@@ -4,13 +4,12 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use arenite::{Profile, Timing};
-
-use super::shared::{MAX_STEPS, SessionArgs, check_output, non_negative};
+use super::shared::{MAX_STEPS, SessionArgs, check_outputs, non_negative};
 use super::{Outcome, Result, print_json, terminal};
+use crate::{Profile, Timing};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     session: SessionArgs,
     /// How long to repeat the first call
@@ -35,10 +34,8 @@ struct Report {
     profile: Option<Profile>,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
-    if let Some(path) = &args.trace {
-        check_output(path, args.session.paths())?;
-    }
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+    check_outputs(&args.trace, args.session.paths())?;
     let (mut session, calls) = args.session.open(MAX_STEPS)?;
     let duration = Duration::from_secs_f64(args.seconds);
     let progress = terminal::spinner("timing");
@@ -48,7 +45,7 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     drop(progress);
 
     if let (Some(path), Some(profile)) = (&args.trace, &profile) {
-        arenite::write_atomically(path, |file| profile.write_trace(file))?;
+        crate::write_atomically(path, |file| profile.write_trace(file))?;
     }
     let profile = profile.filter(|_| args.profile);
     if args.json {

@@ -9,12 +9,12 @@ use super::entry::Command;
 use super::{Outcome, Result};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// The shell that will read the script
     shell: Shell,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     // The generator panics if it cannot write, so it gets memory and not a pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Command::command(), "arenite", &mut script);

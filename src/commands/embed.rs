@@ -3,15 +3,15 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use arenite::Embedding;
-use arenite::emitter::Target;
+use arenite_emitter::Target;
 
-use super::compile::Recipe;
-use super::shared::check_output;
-use super::{Failure, Outcome, Result, banks, terminal};
+use super::recipe::Recipe;
+use super::shared::{check_outputs, size};
+use super::{Failure, Outcome, Result, terminal};
+use crate::Embedding;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// A .pte, or a .pt2 to compile first
     #[arg(value_name = "PROGRAM")]
     source: PathBuf,
@@ -22,7 +22,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME")]
     method: Option<String>,
     /// Fail if arenas, tables and scratch take more than this, such as 64K
-    #[arg(long, value_name = "SIZE", value_parser = ram)]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     ram: Option<u64>,
     /// Put a bank's arena in a linker section, such as dtcm=.dtcm; may be repeated
     #[arg(long, value_name = "BANK=SECTION", value_parser = section)]
@@ -37,13 +37,13 @@ pub(crate) struct Args {
     recipe: Recipe,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let is_c = match args.output.extension().and_then(|extension| extension.to_str()) {
         Some("c") => true,
         Some("rs") => false,
         _ => return Err(Failure::Usage("give -o a file that ends in .rs or .c".to_owned())),
     };
-    check_output(&args.output, [args.source.as_path()])?;
+    check_outputs([&args.output], [args.source.as_path()].into_iter().chain(args.recipe.path()))?;
     let mut embedding = Embedding::new(&args.source);
     embedding.import = args.recipe.import();
     embedding.options = args.recipe.options(Target::Mcu)?;
@@ -57,12 +57,11 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let embedded = embedding.prepare()?;
     if is_c { embedded.write_c(&args.output) } else { embedded.write_rust(&args.output) }?;
     drop(progress);
+    if embedded.came_compiled {
+        args.recipe.warn_unused(&args.source);
+    }
     writeln!(out, "{embedded}")?;
     Ok(Outcome::Fine)
-}
-
-fn ram(text: &str) -> std::result::Result<u64, &'static str> {
-    banks::size(text).ok_or("expected a size, such as 65536, 64K or 0x10000")
 }
 
 fn section(text: &str) -> std::result::Result<(String, String), &'static str> {

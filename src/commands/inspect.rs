@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use arenite::runtime::ProgramFiles;
-use arenite::{Error, Page, Summary};
+use arenite_runtime::ProgramFiles;
 
-use super::shared::{ProgramArgs, check_output};
+use super::shared::{ProgramArgs, check_outputs};
 use super::{Outcome, Result, print_json};
+use crate::{Error, Page, Summary};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     program: ProgramArgs,
     /// Show only this method
@@ -33,11 +33,10 @@ pub(crate) struct Args {
     trace: Option<PathBuf>,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let path = &args.program.path;
-    for output in args.html.iter().chain(&args.trace) {
-        check_output(output, [path].into_iter().chain(&args.beside).map(PathBuf::as_path))?;
-    }
+    let inputs = args.program.paths().chain(args.beside.as_deref());
+    check_outputs(args.html.iter().chain(&args.trace), inputs)?;
     let summary = summarise(args, path, &args.program.open()?)?;
     if let Some(html) = &args.html {
         let other = args
@@ -47,12 +46,12 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
             .transpose()?;
         let titles: Vec<_> =
             [path].into_iter().chain(&args.beside).map(|path| path.to_string_lossy()).collect();
-        let programs: Vec<_> =
-            titles.iter().map(AsRef::as_ref).zip([&summary].into_iter().chain(&other)).collect();
-        arenite::write_atomically(html, |file| write!(file, "{}", Page(&programs)))?;
+        let summaries = [&summary].into_iter().chain(&other);
+        let page = Page::new(titles.iter().map(AsRef::as_ref).zip(summaries));
+        crate::write_atomically(html, |file| write!(file, "{page}"))?;
     }
     if let Some(trace) = &args.trace {
-        arenite::write_atomically(trace, |file| summary.write_trace(file))?;
+        crate::write_atomically(trace, |file| summary.write_trace(file))?;
     }
     if args.json {
         print_json(out, &summary)?;

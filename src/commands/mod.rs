@@ -1,29 +1,31 @@
 //! The subcommands, and the arguments that several of them take.
 
 mod banks;
-pub(crate) mod bench;
-pub(crate) mod compile;
+mod bench;
+mod compile;
 mod completions;
 mod embed;
 mod entry;
-pub(crate) mod inspect;
-pub(crate) mod plan;
-pub(crate) mod run;
+mod inspect;
+mod plan;
+mod recipe;
+mod run;
 mod shared;
-pub(crate) mod terminal;
+mod terminal;
 mod tracing;
-pub(crate) mod verify;
+mod verify;
 
 use std::io;
 
-use arenite::runtime::{LoadError, ModelError, RunError};
-use arenite::{CallError, EmbedError, Error, emitter};
+use arenite_runtime::{LoadError, ModelError, RunError};
 pub use entry::run_command;
 
-pub(crate) type Result<T> = std::result::Result<T, Failure>;
+use crate::{CallError, EmbedError, Error, emitter};
+
+type Result<T> = std::result::Result<T, Failure>;
 
 /// How a subcommand ends when its input was good.
-pub(crate) enum Outcome {
+enum Outcome {
     /// Exit status 0.
     Fine,
     /// Exit status 1: it found what it was asked to look for, and has said so.
@@ -32,7 +34,7 @@ pub(crate) enum Outcome {
 
 /// Why a subcommand could not do its work.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+enum Failure {
     #[error(transparent)]
     Library(#[from] Error),
     #[error("cannot write to standard output: {0}")]
@@ -43,7 +45,7 @@ pub(crate) enum Failure {
 
 impl Failure {
     /// A model that does not fit is a finding. All else is bad input or usage.
-    pub(crate) fn exit_status(&self) -> u8 {
+    fn exit_status(&self) -> u8 {
         let Self::Library(error) = self else { return 2 };
         match error.root() {
             Error::Compile(emitter::Error::DoesNotFit { .. })

@@ -4,23 +4,23 @@ use std::cmp::Reverse;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use arenite::planner::pack::{self, Budget, Fit, Packing};
-use arenite::runtime::Bytes;
-use arenite::{BufferTable, Error, Text};
+use arenite_planner::pack::{self, Budget, Fit, Packing};
+use arenite_runtime::Bytes;
 
-use super::shared::check_output;
+use super::shared::{check_outputs, size};
 use super::{Outcome, Result, terminal};
+use crate::{BufferTable, Error, Text};
 
 /// How many of the buffers at the peak are listed.
 const MAX_LISTED: usize = 10;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// Buffers in MiniMalloc's format, with the columns id, lower, upper and size
     #[arg(value_name = "BUFFERS.csv")]
     path: PathBuf,
-    /// Stop at the first packing within this many bytes [default: minimise]
-    #[arg(long, value_name = "BYTES")]
+    /// Stop at the first packing within this size, such as 65536 or 64K [default: minimise]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     capacity: Option<u64>,
     /// Write the buffers here, with an offset column
     #[arg(short, long, value_name = "OUT.csv")]
@@ -30,10 +30,8 @@ pub(crate) struct Args {
     budget: Option<u64>,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
-    if let Some(output) = &args.output {
-        check_output(output, [args.path.as_path()])?;
-    }
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+    check_outputs(&args.output, [args.path.as_path()])?;
     let table = read(&args.path)?;
     let fit = Error::in_file(&args.path, || {
         Ok(solve(&table, args).map_err(|error| table.locate(error))?)
@@ -42,7 +40,7 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     match fit {
         Fit::Fits(packing) => {
             if let Some(output) = &args.output {
-                arenite::write_atomically(output, |file| table.write(&packing.offsets, file))?;
+                crate::write_atomically(output, |file| table.write(&packing.offsets, file))?;
             }
             print_success(&packing, out)?;
             return Ok(Outcome::Fine);
@@ -65,11 +63,7 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
 
 fn read(path: &Path) -> Result<BufferTable> {
     let table = Error::in_file(path, || Ok(BufferTable::parse(&Bytes::open(path)?)?))?;
-    for column in table.unknown_columns() {
-        terminal::warn(format_args!(
-            "the column {column:?} has no effect; the optional ones are alignment, offset, hint and gaps"
-        ));
-    }
+    table.warnings().for_each(terminal::warn);
     Ok(table)
 }
 

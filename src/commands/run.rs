@@ -3,16 +3,17 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use arenite::emitter::verify::{Verdict, verify};
-use arenite::runtime::{LoadError, ModelError, ops};
-use arenite::{Array, Call, CallError, Calls, Error, MethodSummary, Session, Text, Tolerance};
+use arenite_emitter::verify::{Verdict, verify};
+use arenite_runtime::{LoadError, ModelError, ops};
 
-use super::shared::{SessionArgs, check_output, non_negative};
+use super::shared::{SessionArgs, check_outputs, non_negative};
 use super::tracing::TraceArgs;
 use super::{Failure, Outcome, Result, terminal};
+use crate::inspect::Ram;
+use crate::{Array, Call, CallError, Calls, Error, Session, Text, Tolerance};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     session: SessionArgs,
     /// Save the outputs as call<i>.out<k>, in place of printing them
@@ -31,7 +32,7 @@ pub(crate) struct Args {
     tracing: TraceArgs,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let outcome = make_calls(args, out);
     let Err(Failure::Library(error)) = &outcome else { return outcome };
     match error.root() {
@@ -52,9 +53,8 @@ pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
 }
 
 fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
-    if let Some(path) = &args.output {
-        check_output(path, args.session.paths().chain(args.tracing.paths()))?;
-    }
+    let inputs = args.session.paths().chain(args.tracing.against.as_deref());
+    check_outputs(args.output.iter().chain(&args.tracing.dump), inputs)?;
     let (session, calls) = args.session.open(args.tracing.max_steps())?;
     if args.checked {
         match session.model().files().program()?.check_integrity() {
@@ -64,7 +64,7 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     }
     let mut session = session.checking(args.checked);
     let tolerance = Tolerance { rtol: args.rtol, atol: args.atol };
-    let (mut saved, mut differences) = (Calls::default(), Vec::new());
+    let (mut saved, mut differences) = (Vec::new(), Vec::new());
     let mut tracer = args.tracing.open(&args.session, &session, tolerance)?;
 
     let progress = terminal::bar("calls", calls.len());
@@ -73,7 +73,7 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
         let found = tolerance.compare_all(&outputs, &call.recorded);
         differences.extend(found.into_iter().map(|difference| (index, difference)));
         if args.output.is_some() {
-            saved.0.push(Call { recorded: outputs, ..Call::default() });
+            saved.push(Call { recorded: outputs, ..Call::default() });
         } else {
             progress.suspend(|| print_call(out, index, &session, &outputs))?;
         }
@@ -82,7 +82,9 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     drop(progress);
 
     match &args.output {
-        Some(path) => arenite::write_atomically(path, |file| saved.write_npz(file))?,
+        Some(path) => {
+            crate::write_atomically(path, |file| Calls::from_iter(saved).write_npz(file))?
+        }
         None => print_memory(out, &session)?,
     }
     for (index, difference) in &differences {
@@ -117,8 +119,7 @@ fn print_call(
 }
 
 fn print_memory(out: &mut dyn Write, session: &Session) -> Result<()> {
-    let model = session.model();
-    let method = MethodSummary::of(model.files(), model.method().meta())?;
-    writeln!(out, "memory of {}: {}", Text(&method.name), method.memory())?;
+    let meta = session.model().method().meta();
+    writeln!(out, "memory of {}: {}", Text(meta.name()), Ram::of(meta)?)?;
     Ok(out.flush()?)
 }

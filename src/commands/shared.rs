@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use arenite::emitter::{Options, Target};
-use arenite::runtime::{Bytes, Method, ProgramFiles};
-use arenite::{Array, Call, Calls, Error, InputKey, Session};
+use arenite_emitter::{Options, Target};
+use arenite_runtime::{Bytes, Method, ProgramFiles};
 
-use super::compile::Recipe;
+use super::recipe::Recipe;
 use super::{Failure, Result, terminal};
+use crate::text::decode;
+use crate::{Array, Call, Calls, Error, InputKey, Session, Source};
 
 /// A second or so of the cheapest instructions, and far more than a model takes.
 pub(super) const MAX_STEPS: usize = 100_000_000;
@@ -31,14 +32,23 @@ pub(super) struct ProgramArgs {
 impl ProgramArgs {
     pub(super) fn open(&self) -> Result<ProgramFiles> {
         let files = self.open_another(&self.path)?;
-        Ok(self.data.iter().try_fold(files, arenite::add_weights)?)
+        Ok(self.data.iter().try_fold(files, crate::add_weights)?)
     }
 
     /// Opens a program, compiling it in the same way if it is a `.pt2`.
     pub(super) fn open_another(&self, path: &Path) -> Result<ProgramFiles> {
-        let _progress = terminal::spinner(format_args!("opening {}", path.display()));
-        let (import, options) = (self.recipe.import(), self.recipe.options(Target::Host)?);
-        Ok(arenite::open_or_compile(path, &import, &options)?)
+        let options = self.recipe.options(Target::Host)?;
+        let progress = terminal::spinner(format_args!("opening {}", path.display()));
+        let source = crate::open_source(path, &self.recipe.import())?;
+        if let Source::Program(_) = source {
+            progress.suspend(|| self.recipe.warn_unused(path));
+        }
+        Ok(Error::in_file(path, || source.into_program(&options))?)
+    }
+
+    /// The files that it reads.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&self.path].into_iter().chain(&self.data).map(PathBuf::as_path).chain(self.recipe.path())
     }
 }
 
@@ -72,9 +82,9 @@ pub(super) struct SessionArgs {
 
 impl SessionArgs {
     /// The session, and at least one call. `max_steps` holds unless the user says otherwise.
-    pub(super) fn open(&self, max_steps: usize) -> Result<(Session, Vec<Call>)> {
+    pub(super) fn open(&self, max_steps: usize) -> Result<(Session, Calls)> {
         let files = self.program.open()?;
-        let Calls(calls) = self.calls(&files)?;
+        let calls = self.calls(&files)?;
         let first = calls.first().and_then(|call| call.method.as_deref());
         let first = first.or(self.method.as_deref());
         let mut session =
@@ -85,18 +95,20 @@ impl SessionArgs {
         let methods: BTreeSet<_> = later.chain([session.model().method().meta().name()]).collect();
         let methods = methods.into_iter().map(|method| files.method(method));
         let methods: Vec<_> = methods.collect::<std::result::Result<_, _>>()?;
-        arenite::missing_state_warning(methods)?.iter().for_each(terminal::warn);
+        crate::missing_state_warning(methods)?.iter().for_each(terminal::warn);
         Ok((self.configured(session, max_steps), calls))
     }
 
-    /// A session of another program of the model, which starts with the same method. A `.pt2`
-    /// becomes the plainest program there is: portable, and with no reuse.
+    /// A session of another program of the model, which starts with the same method or else
+    /// its only one. A `.pt2` becomes the plainest program there is: portable, and with no reuse.
     pub(super) fn open_reference(&self, path: &Path, like: &Session) -> Result<Session> {
         let options = Options::default().without_reuse();
-        let files = arenite::open_or_compile(path, &self.program.recipe.import(), &options)?;
-        let files = self.program.data.iter().try_fold(files, arenite::add_weights)?;
-        let method = like.model().method().meta().name();
-        let session = Error::in_file(path, || Session::new(files, Some(method)))?;
+        let files = crate::open_or_compile(path, &self.program.recipe.import(), &options)?;
+        let files = self.program.data.iter().try_fold(files, crate::add_weights)?;
+        let session = Error::in_file(path, || {
+            let has_several = files.program()?.methods()?.nth(1).is_some();
+            Session::new(files, has_several.then(|| like.model().method().meta().name()))
+        })?;
         Ok(self.configured(session, MAX_TRACED_STEPS))
     }
 
@@ -108,26 +120,29 @@ impl SessionArgs {
     /// The files that it reads.
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
         let inputs = self.inputs.iter().map(|input| split_name(input).1);
-        let others = [&self.program.path].into_iter().chain(&self.program.data);
-        others.chain(&self.calls).chain(&self.methods).map(PathBuf::as_path).chain(inputs)
+        let lists = self.calls.iter().chain(&self.methods).map(PathBuf::as_path);
+        self.program.paths().chain(lists).chain(inputs)
     }
 
     fn calls(&self, files: &ProgramFiles) -> Result<Calls> {
-        let mut calls = match (&self.calls, files.bundle()?) {
+        let recorded = match (&self.calls, files.bundle()?) {
             (Some(path), _) => Calls::read(path)?,
             (None, Some(bundle)) if self.inputs.is_empty() => Calls::from_bundle(&bundle)?,
             (None, _) => Calls::default(),
         };
-        if self.method.is_some() {
-            calls.0.retain(|call| call.method.is_none() || call.method == self.method);
-        }
-        if calls.0.is_empty() {
-            calls.0.push(self.call_from_inputs()?);
+        let is_wanted = |call: &Call| {
+            self.method.is_none() || call.method.is_none() || call.method == self.method
+        };
+        let mut calls: Calls = recorded.into_iter().filter(is_wanted).collect();
+        if calls.is_empty() {
+            calls = Calls::from_iter([self.call_from_inputs()?]);
         }
         if let Some(path) = &self.methods {
             Error::in_file(path, || {
-                calls
-                    .assign_methods(String::from_utf8_lossy(&Bytes::open(path)?).split_whitespace())
+                let file = Bytes::open(path)?;
+                let text = decode(&file);
+                let lines = text.split(['\r', '\n']).map(str::trim);
+                calls.assign_methods(lines.filter(|line| !line.is_empty()))
             })?;
         }
         Ok(calls)
@@ -155,25 +170,60 @@ pub(super) fn split_name(argument: &Path) -> (Option<&str>, &Path) {
     }
 }
 
-/// Refuses an output that would replace one of the files that it is made from.
-pub(super) fn check_output<'a>(
-    output: &Path,
+/// Refuses outputs that would replace each other, or one of the files that they are made from.
+pub(super) fn check_outputs<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
     inputs: impl IntoIterator<Item = &'a Path>,
 ) -> Result<()> {
-    let Some(existing) = output.canonicalize().ok().filter(|path| path.is_file()) else {
-        return Ok(());
-    };
-    if inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == existing)) {
+    let inputs: Vec<_> = inputs.into_iter().filter_map(|input| input.canonicalize().ok()).collect();
+    let mut earlier = BTreeSet::new();
+    for output in outputs {
+        let Some(file) = replaced_file(output) else { continue };
+        let role = if inputs.contains(&file) {
+            "an input"
+        } else if !earlier.insert(file) {
+            "another output"
+        } else {
+            continue;
+        };
         let output = output.display();
-        return Err(Failure::Usage(format!("{output} is also an input; give -o another path")));
+        return Err(Failure::Usage(format!("{output} is also {role}; write to another path")));
     }
     Ok(())
+}
+
+/// The file that an output replaces or creates. A pipe or a device is neither.
+fn replaced_file(output: &Path) -> Option<PathBuf> {
+    if let Ok(existing) = output.canonicalize() {
+        return existing.is_file().then_some(existing);
+    }
+    let output = std::path::absolute(output).ok().filter(|path| !path.exists())?;
+    Some(output.parent()?.canonicalize().ok()?.join(output.file_name()?))
 }
 
 /// Parses a tolerance or a time.
 pub(super) fn non_negative(text: &str) -> std::result::Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (0.0..=1e9).contains(number));
     number.ok_or("expected a number from 0 to 1e9")
+}
+
+/// Parses a number of bytes. As in a linker script, K, M and G are powers of 1024.
+pub(super) fn size(text: &str) -> std::result::Result<u64, &'static str> {
+    const EXPECTED: &str = "expected a size, such as 65536, 64K or 0x10000";
+    let text = text.trim().to_lowercase().replace('_', "");
+    if let Some(hex) = text.strip_prefix("0x") {
+        return u64::from_str_radix(hex, 16).map_err(|_| EXPECTED);
+    }
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let shift = match unit.trim() {
+        "" | "b" => 0,
+        "k" | "kb" | "kib" => 10,
+        "m" | "mb" | "mib" => 20,
+        "g" | "gb" | "gib" => 30,
+        _ => return Err(EXPECTED),
+    };
+    digits.parse::<u64>().ok().and_then(|count| count.checked_mul(1 << shift)).ok_or(EXPECTED)
 }
 
 fn threads(text: &str) -> std::result::Result<usize, String> {

@@ -7,16 +7,20 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::Failure;
+use crate::Text;
 
-pub(crate) fn report(failure: &Failure) {
+pub(super) fn report(failure: &Failure) {
     say("error", failure);
     if let Some(hint) = failure.hint() {
         say("hint", hint);
     }
 }
 
+/// A message may quote a file or its name, so no control character but a line break gets through.
 pub(super) fn say(label: &str, message: impl Display) {
-    let _ = writeln!(io::stderr(), "{label}: {message}");
+    let message = message.to_string();
+    let lines: Vec<_> = message.split('\n').map(|line| Text(line).to_string()).collect();
+    let _ = writeln!(io::stderr(), "{label}: {}", lines.join("\n"));
 }
 
 pub(super) fn warn(message: impl Display) {
@@ -26,7 +30,7 @@ pub(super) fn warn(message: impl Display) {
 /// Shows on a terminal that work is under way, until it is dropped. Elsewhere it shows nothing.
 pub(super) fn spinner(message: impl Display) -> ProgressBar {
     animate(
-        ProgressBar::new_spinner().with_message(message.to_string()),
+        ProgressBar::new_spinner().with_message(Text(&message.to_string()).to_string()),
         "{spinner} {msg} {elapsed}",
     )
 }

@@ -2,19 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use arenite::{Array, Call, Error, Names, Session, Tolerance, Trace};
-
-use super::shared::{MAX_STEPS, MAX_TRACED_STEPS, SessionArgs, check_output};
+use super::shared::{MAX_STEPS, MAX_TRACED_STEPS, SessionArgs};
 use super::{Result, terminal};
+use crate::{Array, Call, Error, Names, Session, Tolerance, Trace};
 
 #[derive(clap::Args)]
 pub(super) struct TraceArgs {
     /// Save every intermediate value, as call<i>.<node>[<trip>]
     #[arg(long, value_name = "FILE.npz")]
-    dump: Option<PathBuf>,
+    pub(super) dump: Option<PathBuf>,
     /// Name the first value that differs in another program of the model, or in its .pt2
     #[arg(long, value_name = "REFERENCE")]
-    against: Option<PathBuf>,
+    pub(super) against: Option<PathBuf>,
 }
 
 /// Makes calls, and does with their intermediate values what the flags ask.
@@ -33,14 +32,9 @@ struct Reference<'a> {
 }
 
 impl TraceArgs {
-    /// The files that the flags name.
-    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.against.iter().chain(&self.dump).map(PathBuf::as_path)
-    }
-
     /// How many instructions a call may take by default.
     pub(super) fn max_steps(&self) -> usize {
-        if self.paths().next().is_some() { MAX_TRACED_STEPS } else { MAX_STEPS }
+        if self.dump.is_some() || self.against.is_some() { MAX_TRACED_STEPS } else { MAX_STEPS }
     }
 
     pub(super) fn open(
@@ -49,9 +43,6 @@ impl TraceArgs {
         session: &Session,
         tolerance: Tolerance,
     ) -> Result<Tracer<'_>> {
-        if let Some(dump) = &self.dump {
-            check_output(dump, args.paths().chain(self.against.as_deref()))?;
-        }
         let open = |path| {
             let session = args.open_reference(path, session)?;
             Result::Ok(Reference { path, session, tolerance, calls: 0, agreeing: 0, finding: None })
@@ -81,7 +72,7 @@ impl Tracer<'_> {
     /// Writes the dump, and says whether the programs agree.
     pub(super) fn finish(self) -> Result<bool> {
         if let Some((path, traces)) = self.dump {
-            arenite::write_atomically(path, |file| Trace::write_npz(&traces, file))?;
+            crate::write_atomically(path, |file| Trace::write_npz(&traces, file))?;
         }
         let Some(Reference { path, agreeing, finding, .. }) = self.reference else {
             return Ok(true);

@@ -2,15 +2,15 @@
 
 use std::io::Write;
 
-use arenite::Error;
-use arenite::emitter::verify::{Verdict, verify};
-use arenite::runtime::ops;
+use arenite_emitter::verify::{Verdict, verify};
+use arenite_runtime::ops;
 
 use super::shared::ProgramArgs;
 use super::{Outcome, Result, print_json, terminal};
+use crate::Error;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     #[command(flatten)]
     program: ProgramArgs,
     /// Accept only a proof, and no assumptions
@@ -21,7 +21,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
+pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let files = args.program.open()?;
     let report = Error::in_file(&args.program.path, || Ok(verify(&files.program()?, ops::ALL)?))?;
     if args.json {

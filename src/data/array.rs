@@ -144,7 +144,8 @@ impl Array {
         let converted = self.cast(dtype);
         let is_lost = |&(before, after): &(Scalar, Scalar)| match (before, after) {
             (_, Scalar::Float(after)) => before.to_f64().is_finite() && !after.is_finite(),
-            (Scalar::Float(before), _) => before != after.to_f64(),
+            // As a float, the largest integer would pass for 2^63.
+            (Scalar::Float(before), _) => before != after.to_f64() || before >= i64::MAX as f64,
             _ => before.to_i64() != after.to_i64(),
         };
         let lost = self.scalars().zip(converted.scalars()).find(is_lost);
@@ -209,6 +210,7 @@ mod tests {
         assert_eq!(float(0.1).converted(DType::F32), Ok(Array::new(&[], &[0.1_f32]).unwrap()));
         assert_eq!(float(1e39).converted(DType::F32), Err(Scalar::Float(1e39)));
         assert_eq!(float(2.5).converted(DType::I64), Err(Scalar::Float(2.5)));
+        assert!(float(2_f64.powi(63)).converted(DType::I64).is_err());
         assert_eq!(float(2.0).converted(DType::Bool), Err(Scalar::Float(2.0)));
         assert_eq!(Array::of_scalar(Scalar::Int(256)).converted(DType::U8), Err(Scalar::Int(256)));
     }

@@ -1,13 +1,15 @@
 //! Calls to be made in order, and the `.npz` files that hold them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, Cursor, Read, Write};
+use std::ops::{Deref, DerefMut};
 use std::path::Path;
+use std::{fmt, slice, vec};
 
 use arenite_runtime::LoadError;
 use arenite_runtime::format::{Bundle, CaseValue};
 use arenite_runtime::limits::Allowance;
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
@@ -57,9 +59,48 @@ impl Call {
     }
 }
 
-/// Calls to be made in order on one instance of a program, so that state carries over.
+/// Calls to be made in order on one instance of a program, so that state carries over. They
+/// are a slice of [`Call`]s, and are collected from any iterator of those.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Calls(pub Vec<Call>);
+pub struct Calls(Vec<Call>);
+
+impl Deref for Calls {
+    type Target = [Call];
+
+    fn deref(&self) -> &[Call] {
+        &self.0
+    }
+}
+
+impl DerefMut for Calls {
+    fn deref_mut(&mut self) -> &mut [Call] {
+        &mut self.0
+    }
+}
+
+impl FromIterator<Call> for Calls {
+    fn from_iter<I: IntoIterator<Item = Call>>(calls: I) -> Self {
+        Self(calls.into_iter().collect())
+    }
+}
+
+impl IntoIterator for Calls {
+    type Item = Call;
+    type IntoIter = vec::IntoIter<Call>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'c> IntoIterator for &'c Calls {
+    type Item = &'c Call;
+    type IntoIter = slice::Iter<'c, Call>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
 
 impl Calls {
     /// Reads an `.npz` with the keys `call<i>.in<k>` and `call<i>.out<k>`.
@@ -75,13 +116,14 @@ impl Calls {
     /// The same for the content of such a file.
     pub fn from_npz(bytes: &[u8]) -> Result<Self, Error> {
         let allowance = Allowance::for_data(bytes.len());
-        let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+        let damaged = |cause: ZipError| Error::Zip(cause.to_string());
+        let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
         let (mut calls, mut outputs) = (vec![Call::default()], BTreeMap::new());
         for index in 0..archive.len() {
-            let mut member = archive.by_index(index)?;
-            let key = member.name().strip_suffix(".npy").unwrap_or_default().to_owned();
+            let mut member = archive.by_index(index).map_err(damaged)?;
+            let key = member.name().strip_suffix(".npy").unwrap_or(member.name()).to_owned();
             let stated = member.size();
-            allowance.spend(stated)?;
+            spend(&allowance, stated)?;
             let array = read_member((&mut member).take(stated.saturating_add(1)))
                 .map_err(|cause| Error::Member { key: key.clone(), cause })?;
             let (call, rest) = split_call(&key);
@@ -90,7 +132,14 @@ impl Calls {
             }
             calls.resize_with(calls.len().max(call + 1), Call::default);
             match numbered(rest, "out") {
-                Some(position) => drop(outputs.insert((call, position), (key, array))),
+                Some(position) => {
+                    if let Some((key, _)) = outputs.insert((call, position), (key, array)) {
+                        return Err(Error::BadKey {
+                            key,
+                            problem: "names the same output as another",
+                        });
+                    }
+                }
                 None => calls[call].inputs.push((input_key(rest), array)),
             }
         }
@@ -111,7 +160,7 @@ impl Calls {
         for suite in bundle.suites() {
             let suite = suite?;
             for case in suite.cases() {
-                allowance.spend((size_of::<Call>() + suite.method().len()) as u64)?;
+                spend(&allowance, (size_of::<Call>() + suite.method().len()) as u64)?;
                 let (case, method) = (case?, Some(suite.method().to_owned()));
                 let inputs: Result<Vec<_>, _> = case.inputs().map(bundled_array).collect();
                 let recorded = case.outputs().map(bundled_array).collect::<Result<_, _>>()?;
@@ -174,6 +223,10 @@ fn read_member(mut member: impl Read) -> Result<Array, ArrayError> {
     }
 }
 
+fn spend(allowance: &Allowance, bytes: u64) -> Result<(), Error> {
+    allowance.spend(bytes).map_err(|why| Error::Expands(why.to_string()))
+}
+
 fn split_call(key: &str) -> (usize, &str) {
     let split = key.split_once('.').and_then(|(call, rest)| Some((numbered(call, "call")?, rest)));
     split.unwrap_or((0, key))
@@ -196,6 +249,6 @@ fn bundled_array(
         CaseValue::Tensor(stored) => stored.try_into().map_err(ArrayError::from)?,
         CaseValue::Scalar(scalar) => Array::of_scalar(scalar),
     };
-    allowance.spend((size_of::<Array>() + array.bytes().len()) as u64)?;
+    spend(allowance, (size_of::<Array>() + array.bytes().len()) as u64)?;
     Ok(array)
 }

@@ -7,7 +7,7 @@ mod survey;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{env, process};
+use std::{env, io, process};
 
 use arenite_emitter::{ImportOptions, Options, Target};
 pub use error::EmbedError;
@@ -94,10 +94,17 @@ impl Embedded {
     pub fn write_c(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let (path, header) = (path.as_ref(), path.as_ref().with_extension("h"));
         let files = c::Files::new(self, &header)?;
-        // One inside the other, so that the header appears only if the source has.
-        write_atomically(header, |out| {
+        // One inside the other, so that neither appears unless there was room for both.
+        let written = write_atomically(header, |out| {
             files.write_header(out)?;
-            write_atomically(path, |out| files.write_source(out)).map_err(std::io::Error::other)
-        })
+            out.flush()?;
+            write_atomically(path, |out| files.write_source(out)).map_err(io::Error::other)
+        });
+        match written {
+            Err(Error::Write { path, cause }) => {
+                Err(cause.downcast().unwrap_or_else(|cause| Error::Write { path, cause }))
+            }
+            other => other,
+        }
     }
 }

@@ -19,6 +19,8 @@ const MAX_BYTES: u64 = i32::MAX as u64;
 /// A program that is ready to be written as source. It displays as what it takes of a firmware.
 #[derive(Debug)]
 pub struct Embedded {
+    /// Whether the source was a program, and not an export.
+    pub(crate) came_compiled: bool,
     pub(super) program: Vec<u8>,
     pub(super) method: String,
     /// Of arenite's own, in the order of their names.
@@ -63,10 +65,11 @@ impl Embedded {
         let opened = open_source(source, import)?;
         Error::in_file(source, || {
             let has_a_recipe = options.quantized_io || !options.banks.is_empty();
-            if has_a_recipe && matches!(opened, Source::Program(_)) {
+            let came_compiled = matches!(opened, Source::Program(_));
+            if has_a_recipe && came_compiled {
                 return Err(EmbedError::AlreadyCompiled.into());
             }
-            Self::survey(&opened.into_program(options)?, embedding)
+            Ok(Self { came_compiled, ..Self::survey(&opened.into_program(options)?, embedding)? })
         })
     }
 
@@ -90,6 +93,7 @@ impl Embedded {
             files.method(embedding.method.as_deref().unwrap_or(default_method(&program)?))?;
         let names = Names::of(&chosen);
         let mut embedded = Self {
+            came_compiled: false,
             program: files.bundle()?.map_or(&files.bytes()[..], |it| it.program()).to_vec(),
             method: chosen.name().to_owned(),
             operators: Vec::new(),

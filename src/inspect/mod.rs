@@ -4,6 +4,7 @@ mod listing;
 mod memory;
 mod page;
 mod print;
+mod ram;
 mod trace;
 
 use std::collections::HashSet;
@@ -12,10 +13,11 @@ use std::ops::Range;
 use arenite_emitter::QuantizedEnds;
 use arenite_emitter::verify::{Finding, verify};
 use arenite_runtime::format::Value;
-use arenite_runtime::{LoadError, Method, MethodMeta, Program, ProgramFiles, ops};
+use arenite_runtime::{LoadError, MethodMeta, Program, ProgramFiles, ops};
 pub use listing::Step;
-pub use memory::{ArenaSummary, Occupant, Peak, Region};
+pub use memory::{ArenaSummary, Occupant, Peak, Region, RegionKind};
 pub use page::Page;
+pub(crate) use ram::Ram;
 use serde::Serialize;
 
 use crate::names::type_name;
@@ -64,7 +66,7 @@ pub struct MethodSummary {
     pub arena_summaries: Vec<ArenaSummary>,
     /// Its loops and the arms of its conds.
     pub regions: Vec<Region>,
-    /// Where its plan corrupts a value. Only [`Summary::of`] looks for these.
+    /// Where its plan corrupts a value.
     pub faults: Vec<Fault>,
     /// Why arenite cannot run it with the files at hand, if so.
     pub cannot_run: Option<String>,
@@ -139,7 +141,7 @@ impl Fault {
     fn of(finding: &Finding, method: &MethodSummary) -> Option<Self> {
         let own = finding.bytes?;
         let other = finding.other.as_ref().and_then(|other| {
-            let tensor = method.tensors.iter().find(|tensor| Some(tensor.value) == other.index)?;
+            let tensor = method.tensor(other.index?)?;
             let (start, len) = (tensor.offset?, tensor.bytes? as u64);
             Some(start.max(own.start)..start.saturating_add(len).min(own.end))
         });
@@ -170,44 +172,31 @@ fn weight_bytes(program: &Program<'_>, file: &[u8]) -> Result<usize, LoadError> 
     Ok(stored.into_iter().map(|(_, len)| len).sum())
 }
 
-/// The bytes of the inputs and the outputs for which a caller must find memory outside the arenas.
-fn unplanned_bytes(meta: &MethodMeta<'_>) -> u64 {
-    let ends: HashSet<_> = meta.inputs().iter().chain(meta.outputs().iter()).collect();
-    let tensors = ends.into_iter().filter_map(|value| meta.value(value).ok()?.tensor());
-    tensors
-        .filter(|it| it.allocation().is_none() && !it.has_data())
-        .map(|it| it.bytes() as u64)
-        .sum()
-}
-
 impl MethodSummary {
-    /// Summarises one method of `files`.
-    pub fn of(files: &ProgramFiles, meta: &MethodMeta<'_>) -> Result<Self, Error> {
+    fn tensor(&self, value: usize) -> Option<&ValueSummary> {
+        self.tensors.get(self.tensors.binary_search_by_key(&value, |tensor| tensor.value).ok()?)
+    }
+
+    fn of(files: &ProgramFiles, meta: &MethodMeta<'_>) -> Result<Self, Error> {
         let names = Names::of(meta);
         let value =
             |index, name| Ok::<_, LoadError>(ValueSummary::new(index, meta.value(index)?, name));
         let inputs = meta.inputs().iter().enumerate().map(|(at, it)| value(it, names.input(at)));
         let outputs = meta.outputs().iter().enumerate().map(|(at, it)| value(it, names.output(at)));
         let tensors = meta.tensors().map(|it| value(it?.index(), names.value(it?.index())));
-        let needs = Method::requirements(meta, ops::ALL).ok();
         let (arena_summaries, regions) = memory::analyse(meta, &names)?;
-        let arena_bytes = meta.arenas().fold(0, u64::saturating_add);
-        let total_ram_bytes = needs.map(|needs| {
-            let parts =
-                [needs.table_bytes as u64, needs.scratch_bytes as u64, unplanned_bytes(meta)];
-            parts.into_iter().fold(arena_bytes, u64::saturating_add)
-        });
+        let ram = Ram::of(meta)?;
         Ok(Self {
             name: meta.name().to_owned(),
             inputs: inputs.collect::<Result<_, _>>()?,
             outputs: outputs.collect::<Result<_, _>>()?,
             quantized: names.quantized().clone(),
-            arena_bytes,
-            arenas: meta.arenas().collect(),
-            table_bytes: needs.map(|needs| needs.table_bytes),
-            scratch_bytes: needs.map(|needs| needs.scratch_bytes),
-            state_bytes: arena_summaries.iter().map(|arena| arena.state_bytes).sum(),
-            total_ram_bytes,
+            arena_bytes: ram.arena_bytes,
+            arenas: ram.arenas,
+            table_bytes: ram.table_bytes,
+            scratch_bytes: ram.scratch_bytes,
+            state_bytes: ram.state_bytes,
+            total_ram_bytes: ram.total_ram_bytes,
             arena_summaries,
             regions,
             faults: Vec::new(),

@@ -23,23 +23,6 @@ impl Summary {
 }
 
 impl MethodSummary {
-    /// All the RAM that it needs, in one line.
-    pub(crate) fn memory(&self) -> String {
-        let mut line = format!("arena {} bytes", self.arena_bytes);
-        if self.arenas.len() > 1 {
-            line += &format!(" {:?}", self.arenas);
-        }
-        if self.state_bytes > 0 {
-            line += &format!(" (state {})", self.state_bytes);
-        }
-        if let (Some(tables), Some(scratch), Some(total)) =
-            (self.table_bytes, self.scratch_bytes, self.total_ram_bytes)
-        {
-            line += &format!(", tables {tables}, scratch {scratch}, total RAM {total}");
-        }
-        line
-    }
-
     /// The instruction that is this step of the timeline.
     pub(super) fn instruction_at(&self, step: usize) -> Option<&Step> {
         self.instructions.get(step.checked_sub(1)?)
@@ -79,7 +62,7 @@ impl fmt::Display for MethodSummary {
                 writeln!(f, "  {side} {position:<2} {value}{scale}")?;
             }
         }
-        writeln!(f, "  memory    {}", self.memory())?;
+        writeln!(f, "  memory    {}", self.ram())?;
         for (index, arena) in self.arena_summaries.iter().enumerate() {
             writeln!(
                 f,

@@ -91,6 +91,7 @@ impl Session {
 
     /// Sets the inputs of the selected method from values that are only borrowed, by position.
     /// One that was fixed at export may be left out. [`resume`](Self::resume) then makes the call.
+    #[doc(hidden)]
     pub fn start(&mut self, given: &[Option<EValue<'_>>]) -> Result<(), Error> {
         self.steps_taken = 0;
         let inputs = self.adapt_all(given)?;
@@ -99,6 +100,7 @@ impl Session {
 
     /// Runs at most `budget` instructions of the call that was [started](Self::start). Once it has
     /// finished, its outputs are the [model](Self::model)'s.
+    #[doc(hidden)]
     pub fn resume(&mut self, budget: usize) -> Result<Progress, Error> {
         let limit = self.model.step_limit().unwrap_or(usize::MAX);
         let budget = budget.min(limit.saturating_sub(self.steps_taken));

@@ -94,6 +94,7 @@ impl Session {
 impl Trace {
     /// What another implementation computed, such as PyTorch, to [compare](Self::compare) with:
     /// each value's name, trips and elements. It has no instructions, so they all count as 0.
+    #[doc(hidden)]
     pub fn from_values(values: impl IntoIterator<Item = (String, Vec<usize>, Array)>) -> Self {
         let value = |(name, trips, array)| Intermediate { name, trips, instruction: 0, array };
         Self { values: values.into_iter().map(value).collect(), outputs: Vec::new() }

@@ -64,6 +64,38 @@ fn several_exports_become_methods_that_share_their_state() {
 }
 
 #[test]
+fn a_list_of_methods_has_a_name_on_each_line_however_it_was_saved() {
+    let folder = Folder::with(&["pt2_methods", "pte_shared_state"]);
+    folder.write("peek in.pt2", folder.read("peek.pt2"));
+    let mut compile = folder.command("compile forward.pt2 load.pt2 -o out.pte");
+    assert!(compile.arg("peek in.pt2").status().unwrap().success());
+
+    let list = String::from_utf8(folder.read("methods.txt")).unwrap().replace("peek", "peek in");
+    let marked = format!("\u{feff}{}\r\n", list.replace('\n', " \r\n"));
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for file in [list.into_bytes(), marked.into_bytes(), utf16] {
+        folder.write("methods.txt", file);
+        folder.matches("run out.pte --calls calls.npz --methods methods.txt");
+    }
+}
+
+#[test]
+fn a_flag_that_cannot_change_a_compiled_program_gets_a_warning() {
+    let folder = Folder::with(&["fixed_integer"]);
+    for (arguments, flags) in [
+        ("inspect model.pte --target mcu --bank sram=1K", "--target, --bank,"),
+        ("run model.pte --calls calls.npz --no-reuse", "--no-reuse"),
+        ("embed model.pte -o model.rs --target mcu", "--target"),
+        ("compile model.pte -o out.pte --bound x:0=1", "--bound"),
+    ] {
+        folder.succeeds(arguments).saying(&["warning: model.pte", flags]);
+    }
+    for arguments in ["inspect model.pte", "inspect model.pt2 --target mcu"] {
+        assert_eq!(folder.succeeds(arguments).stderr, "");
+    }
+}
+
+#[test]
 fn methods_store_their_common_weights_once() {
     let folder = Folder::with_sample();
     folder.succeeds("compile digits.pt2 -o one.pte");

@@ -109,5 +109,13 @@ fn a_program_that_would_fail_on_the_board_is_refused() {
 fn a_source_that_cannot_be_written_leaves_no_header() {
     let folder = Folder::with(&["fixed_integer"]);
     std::fs::create_dir(folder.path("model.c")).unwrap();
-    folder.refuses("embed model.pt2 -o model.c").saying(&["model.c"]);
+    folder.refuses("embed model.pt2 -o model.c").saying(&["error: cannot write model.c"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_header_with_no_room_leaves_no_source() {
+    let folder = Folder::with(&["fixed_integer"]);
+    std::os::unix::fs::symlink("/dev/full", folder.path("model.h")).unwrap();
+    folder.refuses("embed model.pt2 -o model.c").saying(&["error: cannot write model.h"]);
 }

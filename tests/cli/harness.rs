@@ -47,11 +47,12 @@ impl Folder {
     }
 
     pub(crate) fn read_calls(&self, name: &str) -> Vec<Call> {
-        Calls::read(self.path(name)).unwrap().0
+        Calls::read(self.path(name)).unwrap().to_vec()
     }
 
     pub(crate) fn write_calls(&self, name: &str, calls: impl Into<Vec<Call>>) {
-        Calls(calls.into()).write_npz(fs::File::create(self.path(name)).unwrap()).unwrap();
+        let calls = Calls::from_iter(calls.into());
+        calls.write_npz(fs::File::create(self.path(name)).unwrap()).unwrap();
     }
 
     pub(crate) fn write_array(&self, name: &str, array: &Array) {

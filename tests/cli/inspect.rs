@@ -37,3 +37,9 @@ fn a_name_cannot_send_commands_to_the_terminal() {
         assert!(!folder.succeeds(arguments).printing(&["[2Jard"]).stdout.contains('\x1b'));
     }
 }
+
+#[test]
+fn nor_can_the_name_of_a_file_in_an_error() {
+    let said = Folder::with(&[]).refuses("inspect \x1b[2J.pte").saying(&["[2J.pte"]);
+    assert!(!said.stderr.contains('\x1b'));
+}

@@ -220,6 +220,25 @@ fn tensors_that_all_overlap_are_summarised_in_little_memory() {
 }
 
 #[test]
+fn the_trace_of_a_long_call_is_written_in_little_memory() {
+    let mut b = Builder::new();
+    let zero = b.constant(Constant::new(&[1], &[0.0_f32]).unwrap());
+    let last = b.while_loop(
+        &[zero],
+        |b, x| b.pointwise_to(DType::Bool, "lt", args![x[0], 30_000]),
+        |b, x| Ok(vec![b.pointwise("add", args![x[0], 1])?]),
+    );
+    b.output("y", last.unwrap()[0]);
+    let compiled = compile([("forward", b.finish().unwrap())], &Options::default()).unwrap();
+    let folder = Folder::with(&[]);
+    folder.write("file", compiled.to_bytes());
+
+    within_caps(&folder, 0, "bench file --seconds 0 --trace trace.json");
+
+    assert!(folder.read("trace.json").split(|&byte| byte == b'X').count() > 120_000);
+}
+
+#[test]
 fn a_program_may_not_have_any_number_of_methods() {
     let method = |nth: usize| Method { name: nth.to_string(), ..Method::default() };
     let program = Program { methods: (0..1025).map(method).collect(), named_data: Vec::new() };

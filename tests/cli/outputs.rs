@@ -61,9 +61,24 @@ fn a_failed_run_leaves_an_existing_output_untouched() {
 
 #[test]
 fn an_output_may_not_replace_an_input() {
-    Folder::with(&["fixed_integer"])
-        .refuses(&format!("{RUN} -o ./calls.npz"))
-        .saying(&["also an input"]);
+    let folder = Folder::with(&["fixed_integer", "pte_external_weights"]);
+    folder.write("chip.json", r#"{"banks": [{"name": "sram", "bytes": 4096}]}"#);
+    for arguments in [
+        &format!("{RUN} -o ./calls.npz"),
+        "inspect model.pte --data model.ptd --html model.ptd",
+        "inspect model.pt2 --banks chip.json --trace chip.json",
+        "compile model.pt2 --banks chip.json -o chip.json",
+    ] {
+        folder.refuses(arguments).saying(&["also an input"]);
+    }
+}
+
+#[test]
+fn an_output_may_not_replace_another() {
+    let folder = Folder::with(&["fixed_integer"]);
+    for arguments in [&format!("{RUN} -o a --dump ./a"), "inspect model.pte --html a --trace a"] {
+        folder.refuses(arguments).saying(&["also another output"]);
+    }
 }
 
 #[test]

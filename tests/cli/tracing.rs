@@ -5,7 +5,7 @@ use std::io::Cursor;
 use arenite::emitter::image::Program;
 use arenite::emitter::{Builder, Options, TensorType, args, compile};
 use arenite::runtime::DType;
-use arenite::{Array, Call, Calls, InputKey, Names, open_program};
+use arenite::{Array, Call, InputKey, Names, open_program};
 
 use crate::harness::{Folder, filled};
 
@@ -15,8 +15,7 @@ fn keys(folder: &Folder, name: &str) -> Vec<String> {
 }
 
 fn dumped(folder: &Folder, call: usize, name: &str) -> Array {
-    let Calls(mut calls) = Calls::read(folder.path("dump.npz")).unwrap();
-    let mut arrays = calls.swap_remove(call).inputs.into_iter();
+    let mut arrays = folder.read_calls("dump.npz").swap_remove(call).inputs.into_iter();
     arrays.find(|(key, _)| *key == InputKey::Name(name.to_owned())).expect(name).1
 }
 
@@ -137,4 +136,13 @@ fn a_fused_convolution_is_dumped_in_the_layout_of_pytorch() {
     let dumped = &folder.read_calls("dump.npz")[0].inputs;
     // The convolution has it first, and then the permutation that makes the output.
     assert_eq!(dumped.iter().filter(|(_, array)| array == output).count(), 2);
+}
+
+#[test]
+fn one_method_of_several_is_compared_with_its_own_export() {
+    let folder = Folder::with_sample();
+    folder.succeeds("compile a=digits.pt2 b=digits.pt2 -o two.pte");
+    folder
+        .matches("run two.pte --calls calls.npz --method b --against digits.pt2")
+        .saying(&["values agree with digits.pt2"]);
 }

@@ -87,7 +87,7 @@ fn a_call_that_fails_leaves_the_method_usable() {
     let case = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/forms/pt2_cache");
     let files =
         arenite::open_or_compile(format!("{case}/model.pt2"), &Default::default(), &quick());
-    let call = &Calls::read(format!("{case}/calls.npz")).unwrap().0[0];
+    let call = &Calls::read(format!("{case}/calls.npz")).unwrap()[0];
     let mut session = Session::new(files.unwrap(), None).unwrap();
     // The cache has three rows, so the fourth call indexes past its end.
     let fill = |session: &mut Session| [(); 4].map(|()| session.call(call).ok());
@@ -103,7 +103,7 @@ fn a_call_that_fails_leaves_the_method_usable() {
 fn a_stock_program_without_state_needs_no_reset_after_a_call_that_was_cut_short() {
     let case = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/forms/pte_dynamic_scan");
     let files = arenite::open_program(format!("{case}/model.pte")).unwrap();
-    let calls = Calls::read(format!("{case}/calls.npz")).unwrap().0;
+    let calls = Calls::read(format!("{case}/calls.npz")).unwrap();
     let mut session = Session::new(files, None).unwrap();
     let expected: Vec<_> = calls.iter().map(|call| session.call(call).unwrap()).collect();
     for budget in 0.. {

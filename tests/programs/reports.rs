@@ -6,7 +6,7 @@ use std::process::Command;
 use arenite::emitter::image::{Program, Value};
 use arenite::emitter::{Builder, Options, args};
 use arenite::runtime::{self, Aligned, Bytes, LoadError, MemoryManager, Method, ops};
-use arenite::{Page, Summary};
+use arenite::{Page, RegionKind, Summary};
 
 use crate::common::random::{self, Random};
 use crate::common::{call, image_of, nops, oracle, quick, with_method};
@@ -143,7 +143,7 @@ fn a_method_runs_in_exactly_the_total_ram_that_is_reported_and_in_no_less() {
 #[test]
 fn names_stay_text_in_the_page() {
     let hostile = "</title><script>alert('x')</script>";
-    let page = Page(&[(hostile, &summary(&joined(hostile)))]).to_string();
+    let page = Page::new([(hostile, &summary(&joined(hostile)))]).to_string();
     assert_eq!(page.matches("<script").count(), 1);
     assert!(page.contains("&#60;script&#62;alert(&#39;x&#39;)"));
 }
@@ -189,7 +189,7 @@ fn a_corrupting_overlap_is_a_fault_from_the_write_to_the_read() {
     assert!(right.methods[0].faults.is_empty());
     assert_eq!(
         right.methods[0].regions.iter().map(|region| region.kind).collect::<Vec<_>>(),
-        ["arm"; 4]
+        [RegionKind::Arm; 4]
     );
 }
 
@@ -209,7 +209,7 @@ fn in_chromium_the_programs_stand_side_by_side_and_a_fault_is_red_and_explains_i
         (summary(&corrupt()), summary(&joined("<img src=x onerror=document.write(1)>")));
     let folder = tempfile::tempdir().unwrap();
     let page = folder.path().join("page.html");
-    std::fs::write(&page, format!("{}{PROBE}", Page(&[("wrong", &wrong), ("right", &right)])))
+    std::fs::write(&page, format!("{}{PROBE}", Page::new([("wrong", &wrong), ("right", &right)])))
         .unwrap();
 
     let mut chromium = Command::new("chromium");

@@ -10,7 +10,7 @@ use std::ops::Range;
 use arenite_emitter::ArenaNotes;
 use arenite_runtime::{LoadError, MethodMeta};
 use serde::Serialize;
-use timeline::{Stay, Timeline};
+use timeline::{Stay, Timeline, lasting_tensors, place_of};
 
 use crate::Names;
 
@@ -71,10 +71,21 @@ pub struct Occupant {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Region {
-    /// `arm` or `loop`.
-    pub kind: &'static str,
+    /// Which of the two.
+    pub kind: RegionKind,
     /// Its steps.
     pub steps: Range<usize>,
+}
+
+/// What a [`Region`] is. In JSON it is `"arm"` or `"loop"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RegionKind {
+    /// An arm of a cond.
+    Arm,
+    /// A loop.
+    Loop,
 }
 
 pub(super) fn analyse(
@@ -86,15 +97,29 @@ pub(super) fn analyse(
     for stay in &timeline.stays {
         stays.get_mut(stay.arena).into_iter().for_each(|stays| stays.push(stay));
     }
-    let arenas = meta.arenas().zip(&stays).enumerate();
-    let arenas = arenas.map(|(index, (bytes, stays))| {
-        summarise(bytes, stays, names.arena(index), &timeline, names)
+    let arenas = meta.arenas().zip(state_bytes(meta)?).zip(&stays).enumerate();
+    let arenas = arenas.map(|(index, ((bytes, state_bytes), stays))| {
+        summarise(bytes, state_bytes, stays, names.arena(index), &timeline, names)
     });
     Ok((arenas.collect(), regions(&timeline)))
 }
 
+/// For each arena, the bytes that last from one call to the next, each counted once.
+pub(super) fn state_bytes(meta: &MethodMeta<'_>) -> Result<Vec<u64>, LoadError> {
+    let mut places: Vec<_> = lasting_tensors(meta)?.iter().filter_map(place_of).collect();
+    places.sort_by_key(|(_, bytes)| bytes.start);
+    let mut arenas = vec![(0, 0); meta.arenas().len()];
+    for (arena, bytes) in places {
+        let Some((total, covered)) = arenas.get_mut(arena) else { continue };
+        *total += bytes.end.saturating_sub(bytes.start.max(*covered));
+        *covered = bytes.end.max(*covered);
+    }
+    Ok(arenas.into_iter().map(|(total, _)| total).collect())
+}
+
 fn summarise(
     bytes: u64,
+    state_bytes: u64,
     stays: &[&Stay],
     notes: Option<&ArenaNotes>,
     timeline: &Timeline,
@@ -131,7 +156,7 @@ fn summarise(
         bytes,
         lower_bound,
         optimal: bytes == lower_bound || notes.is_some_and(|notes| notes.optimal),
-        state_bytes: occupants.iter().filter(|it| it.state).map(|it| it.bytes).sum(),
+        state_bytes,
         peak: Peak { step, bytes: peak_bytes, live },
         occupants,
     }
@@ -181,10 +206,10 @@ fn regions(timeline: &Timeline) -> Vec<Region> {
     let loops = timeline.jumps.iter().filter(|jump| jump.to <= jump.from);
     let loop_ends: Vec<_> = loops.map(|jump| jump.from + 1).collect();
     let region = |jump: &flow::Jump| match jump.to <= jump.from {
-        true => Some(Region { kind: "loop", steps: jump.to..jump.from + 1 }),
+        true => Some(Region { kind: RegionKind::Loop, steps: jump.to..jump.from + 1 }),
         // A jump to just past a loop is that loop's exit.
         false if !jump.always && loop_ends.binary_search(&jump.to).is_ok() => None,
-        false => Some(Region { kind: "arm", steps: jump.from + 1..jump.to }),
+        false => Some(Region { kind: RegionKind::Arm, steps: jump.from + 1..jump.to }),
     };
     timeline.jumps.iter().filter_map(region).collect()
 }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
-use arenite_runtime::format::{Instruction, Value};
+use arenite_runtime::format::{Instruction, TensorMeta, Value};
 use arenite_runtime::{LoadError, MethodMeta, Role, Scalar, ops};
 
 use super::flow::{Event, Flow, Jump, Touch};
@@ -45,21 +45,10 @@ impl Timeline {
         let steps = meta.instructions().len() + 2;
         let Uses { events, bindings, jumps } = Uses::of(meta)?;
         let flow = Flow::new(steps, &jumps);
-        let mut places = HashMap::new();
-        let mut state: HashSet<_> =
-            state_without_initial_value(meta)?.iter().map(|it| it.index()).collect();
-        for tensor in meta.tensors() {
-            let tensor = tensor?;
-            let Some(at) = tensor.allocation().filter(|_| !bindings.contains_key(&tensor.index()))
-            else {
-                continue;
-            };
-            places.insert(
-                tensor.index(),
-                (at.arena, at.offset..at.offset.saturating_add(tensor.bytes() as u64)),
-            );
-            state.extend(tensor.has_data().then_some(tensor.index()));
-        }
+        let state: HashSet<_> = lasting_tensors(meta)?.iter().map(TensorMeta::index).collect();
+        let fixed = meta.tensors().flatten().filter(|it| !bindings.contains_key(&it.index()));
+        let places: HashMap<_, _> =
+            fixed.filter_map(|it| Some((it.index(), place_of(&it)?))).collect();
 
         let (held, mut events) = follow_references(&flow, &bindings, events);
         events.retain(|event| places.contains_key(&event.value));
@@ -77,6 +66,21 @@ impl Timeline {
         }
         Ok(Self { stays: joined_in_time(stays), state, jumps })
     }
+}
+
+/// The tensors in the arenas that last from one call to the next.
+pub(super) fn lasting_tensors<'a>(meta: &MethodMeta<'a>) -> Result<Vec<TensorMeta<'a>>, LoadError> {
+    let mut lasting = state_without_initial_value(meta)?;
+    for tensor in meta.tensors() {
+        lasting.extend(Some(tensor?).filter(|it| it.allocation().is_some() && it.has_data()));
+    }
+    Ok(lasting)
+}
+
+/// A tensor's arena, and its bytes there.
+pub(super) fn place_of(tensor: &TensorMeta<'_>) -> Option<(usize, Range<u64>)> {
+    let at = tensor.allocation()?;
+    Some((at.arena, at.offset..at.offset.saturating_add(tensor.bytes() as u64)))
 }
 
 impl Uses {
@@ -207,8 +211,9 @@ fn stays_by_byte(
         pieces_of(value).for_each(|piece| state_of[piece] = state_of[piece].max(Some(*value)));
     }
 
-    let (mut stays, mut below, mut applying) =
-        (Vec::<Stay>::new(), HashMap::new(), BTreeSet::new());
+    let (mut stays, mut applying) = (Vec::<Stay>::new(), BTreeSet::new());
+    // The positions of the stays that reach up to this piece, in the order of their steps.
+    let mut below = Vec::new();
     for (piece, ends) in cuts.windows(2).enumerate() {
         for &index in &toggles[piece] {
             if !applying.remove(&index) {
@@ -218,23 +223,28 @@ fn stays_by_byte(
         let own = || applying.iter().map(|&index| events[index]).collect::<Vec<_>>();
         let lives =
             state_of[piece].map_or_else(|| flow.lives(&own()), |state| vec![(state, 0..steps)]);
-        let mut here = HashMap::new();
-        for life in lives {
-            let position = below.get(&life).copied().unwrap_or(stays.len());
-            if position == stays.len() {
-                let (value, steps) = life.clone();
-                stays.push(Stay {
-                    value,
-                    arena: ends[0].0,
-                    bytes: ends[0].1..ends[1].1,
-                    steps,
-                    is_alternative: false,
-                });
+        let ((arena, start), (_, end)) = (ends[0], ends[1]);
+        let mut earlier = below.into_iter().peekable();
+        let grow_or_start = |(value, steps): (usize, Range<usize>)| {
+            while earlier.next_if(|&at: &usize| stays[at].steps.start < steps.start).is_some() {}
+            match earlier.next_if(|&at| stays[at].value == value && stays[at].steps == steps) {
+                Some(at) => {
+                    stays[at].bytes.end = end;
+                    at
+                }
+                None => {
+                    stays.push(Stay {
+                        value,
+                        arena,
+                        bytes: start..end,
+                        steps,
+                        is_alternative: false,
+                    });
+                    stays.len() - 1
+                }
             }
-            stays[position].bytes.end = ends[1].1;
-            here.insert(life, position);
-        }
-        below = here;
+        };
+        below = lives.into_iter().map(grow_or_start).collect();
     }
     stays
 }

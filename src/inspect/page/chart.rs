@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Escaped;
 use crate::Text;
-use crate::inspect::{ArenaSummary, MethodSummary, Occupant};
+use crate::inspect::{ArenaSummary, MethodSummary, Occupant, RegionKind};
 
 const LEFT: f64 = 84.0;
 const TOP: f64 = 10.0;
@@ -40,7 +40,11 @@ impl Display for Chart<'_> {
         }
         for (region, lane) in self.method.regions.iter().zip(lanes) {
             let (x, y) = (self.x(region.steps.start), TOP + HEIGHT + 4.0 + LANE * lane as f64);
-            let (kind, width) = (region.kind, (self.x(region.steps.end) - x - 1.0).max(1.0));
+            let width = (self.x(region.steps.end) - x - 1.0).max(1.0);
+            let kind = match region.kind {
+                RegionKind::Arm => "arm",
+                RegionKind::Loop => "loop",
+            };
             write!(
                 f,
                 "<rect class=\"{kind}\" x=\"{x:.1}\" y=\"{y}\" width=\"{width:.1}\" height=\"6\">"
@@ -111,8 +115,7 @@ impl Chart<'_> {
     }
 
     fn details(&self, tensor: &Occupant) -> String {
-        let known = self.method.tensors.binary_search_by_key(&tensor.value, |known| known.value);
-        let kind = known.map_or("", |at| &self.method.tensors[at].text);
+        let kind = self.method.tensor(tensor.value).map_or("", |known| &known.text);
         let (bytes, offset, when) =
             (tensor.bytes, tensor.offset, self.method.describe_steps(&tensor.steps));
         let mut details =

@@ -11,8 +11,10 @@ use super::{ArenaSummary, MethodSummary, Summary};
 use crate::Text;
 
 /// One or more programs side by side, each under a title. It displays as HTML.
-#[derive(Clone, Copy, Debug)]
-pub struct Page<'a>(pub &'a [(&'a str, &'a Summary)]);
+#[derive(Clone, Debug)]
+pub struct Page<'a> {
+    programs: Vec<(&'a str, &'a Summary)>,
+}
 
 const SCRIPT: &str = "addEventListener('mouseover', event => {
   const title = event.target.closest('rect')?.querySelector('title');
@@ -31,7 +33,7 @@ const LEGEND: [(&str, &str); 7] = [
 
 impl Display for Page<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let titles: Vec<_> = self.0.iter().map(|(title, _)| *title).collect();
+        let titles: Vec<_> = self.programs.iter().map(|(title, _)| *title).collect();
         writeln!(f, "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">")?;
         writeln!(f, "<title>Memory of {}</title>", Escaped(Text(&titles.join(" and "))))?;
         writeln!(f, "<style>\n{}</style>\n<p class=\"legend\">", include_str!("style.css"))?;
@@ -39,7 +41,7 @@ impl Display for Page<'_> {
             writeln!(f, "<i style=\"background: var(--{colour})\"></i>{meaning}")?;
         }
         writeln!(f, "</p>\n<main>")?;
-        for (title, program) in self.0 {
+        for (title, program) in &self.programs {
             writeln!(
                 f,
                 "<article>\n<h1>{}</h1>\n<p>{}</p>",
@@ -54,26 +56,24 @@ impl Display for Page<'_> {
     }
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    /// Of these programs, each with its title.
+    pub fn new(programs: impl IntoIterator<Item = (&'a str, &'a Summary)>) -> Self {
+        Self { programs: programs.into_iter().collect() }
+    }
+
     fn method(&self, f: &mut fmt::Formatter<'_>, method: &MethodSummary) -> fmt::Result {
-        writeln!(f, "<h2>{}</h2>\n<p>{}</p>", Escaped(Text(&method.name)), method.memory())?;
-        for (index, arena) in
-            method.arena_summaries.iter().enumerate().filter(|(_, it)| it.bytes > 0)
-        {
+        writeln!(f, "<h2>{}</h2>\n<p>{}</p>", Escaped(Text(&method.name)), method.ram())?;
+        let methods = self.programs.iter().flat_map(|(_, program)| &program.methods);
+        let twins = methods.filter(|twin| twin.name == method.name);
+        let arenas = method.arena_summaries.iter().enumerate();
+        for (index, arena) in arenas.filter(|(_, arena)| arena.bytes > 0) {
             // The same arena of the same method has one scale, so that two programs compare.
-            let twins = self
-                .0
-                .iter()
-                .flat_map(|(_, program)| &program.methods)
-                .filter(|it| it.name == method.name);
-            let top = twins
-                .filter_map(|twin| twin.arenas.get(index))
-                .max()
-                .copied()
-                .unwrap_or(arena.bytes);
+            let sizes = twins.clone().filter_map(|twin| twin.arenas.get(index).copied());
+            let top = sizes.fold(arena.bytes, u64::max);
             writeln!(f, "<h3>{}</h3>", Escaped(ArenaLine { index, arena }))?;
             writeln!(f, "<p>{}</p>", Escaped(PeakLine { method, arena }))?;
-            Chart { method, index, top, is_wide: self.0.len() == 1 }.fmt(f)?;
+            Chart { method, index, top, is_wide: self.programs.len() == 1 }.fmt(f)?;
             live_at_peak(f, arena)?;
         }
         method

@@ -1,0 +1,98 @@
+//! The flags that say how to compile a `.pt2`. Every subcommand that takes one has them.
+
+use std::path::Path;
+
+use arenite_emitter::{ImportOptions, Options, Target};
+
+use super::banks::BankArgs;
+use super::{Result, terminal};
+
+#[derive(clap::Args)]
+pub(super) struct Recipe {
+    /// What to compile a .pt2 for [default: portable for `compile`, mcu for `embed`, else host]
+    #[arg(long)]
+    target: Option<TargetName>,
+    /// An upper bound for a size that the .pt2 leaves open, such as x:0=16 for input x's first dimension; may be repeated
+    #[arg(long, value_name = "SIZE=N", value_parser = bound)]
+    bound: Vec<(String, i64)>,
+    /// Give every tensor bytes of its own and erase no step, as a reference for other plans
+    #[arg(long)]
+    no_reuse: bool,
+    /// Make the inputs and outputs of a quantized model int8, and report their scales
+    #[arg(long)]
+    quantized_io: bool,
+    #[command(flatten)]
+    banks: BankArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum TargetName {
+    /// Runs on arenite and on stock ExecuTorch
+    Portable,
+    /// The least time, on arenite
+    Host,
+    /// The least RAM and flash, on arenite
+    Mcu,
+}
+
+impl Recipe {
+    pub(super) fn import(&self) -> ImportOptions {
+        let mut options = ImportOptions::default();
+        options.bounds.extend(self.bound.iter().cloned());
+        options
+    }
+
+    pub(super) fn options(&self, default_target: Target) -> Result<Options> {
+        let mut options = Options::default();
+        options.target = match self.target {
+            None => default_target,
+            Some(TargetName::Portable) => Target::Portable,
+            Some(TargetName::Host) => Target::Host,
+            Some(TargetName::Mcu) => Target::Mcu,
+        };
+        options.quantized_io = self.quantized_io;
+        options.banks = self.banks.banks()?;
+        Ok(if self.no_reuse { options.without_reuse() } else { options })
+    }
+
+    /// The file that it reads, if any.
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.banks.path()
+    }
+
+    /// Says which of the flags were given in vain, since `program` is already compiled.
+    pub(super) fn warn_unused(&self, program: &Path) {
+        let flags = [
+            ("--target", self.target.is_some()),
+            ("--bound", !self.bound.is_empty()),
+            ("--no-reuse", self.no_reuse),
+            ("--quantized-io", self.quantized_io),
+        ];
+        let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);
+        let given: Vec<_> = given.map(|(flag, _)| flag).collect();
+        if !given.is_empty() {
+            terminal::warn(format_args!(
+                "{} is already compiled, and is used as it is; to apply {}, give the model's .pt2",
+                program.display(),
+                given.join(", ")
+            ));
+        }
+    }
+
+    /// The same for a program that is planned anew, which keeps only its bounds.
+    pub(super) fn warn_unused_bounds(&self, program: &Path) {
+        if !self.bound.is_empty() {
+            let program = program.display();
+            terminal::warn(format_args!(
+                "{program} keeps the bounds that it has; to apply --bound, give the model's .pt2"
+            ));
+        }
+    }
+}
+
+fn bound(text: &str) -> std::result::Result<(String, i64), &'static str> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(size, limit)| Some((size.to_owned(), limit.parse::<u32>().ok()?.into())));
+    parsed.ok_or("expected a size's name and a whole number, such as s0=16")
+}
