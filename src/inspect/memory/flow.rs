@@ -72,8 +72,12 @@ impl Flow {
             &events[position(steps.start)..position(steps.end)]
         };
         // Each block that matters, and whether the location is live at its end.
-        let mut blocks: BTreeMap<_, _> =
-            events.iter().map(|event| (self.block_of(event.step), false)).collect();
+        let (mut blocks, mut rest) = (BTreeMap::new(), events);
+        while let Some(first) = rest.first() {
+            let block = self.block_of(first.step);
+            blocks.insert(block, false);
+            rest = &rest[events_in(block).len()..];
+        }
         let starts_with_read = |&block: &usize| events_in(block)[0].touch == Touch::Read;
         let mut live_at_start: Vec<_> = blocks.keys().copied().filter(starts_with_read).collect();
         while let Some(block) = live_at_start.pop() {
