@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,6 +37,10 @@ class Bank:
     """Tensors that must not be here."""
     state: bool = False
     """Whether it holds all the state and nothing else."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.pin, str) or isinstance(self.bar, str):
+            raise TypeError("`pin` and `bar` each take a list of names; put the name in one")
 
 
 def compile(
@@ -93,10 +98,13 @@ def load(
         max_steps: A call fails once it has run this many instructions. By default it may loop for
             ever.
     """
-    files = open_files(source, data)
+    paths = _paths(data)
+    files = open_files(source, paths)
     if warning := files.missing_state_warning():
         warnings.warn(warning, stacklevel=2)
-    return Program(files, Settings(convert, threads, max_steps))
+    # A copy or a pickle opens the weights again, perhaps from another working directory.
+    weights = source._settings.data if isinstance(source, Program) else map(os.path.abspath, paths)
+    return Program(files, Settings(convert, threads, max_steps, tuple(weights)))
 
 
 def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.Files:

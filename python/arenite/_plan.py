@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -49,5 +50,7 @@ def plan(
         budget: The most steps of work to do.
     """
     rows = buffers if isinstance(buffers, str | PathLike) else [Buffer(*row) for row in buffers]
-    offsets, height, lower_bound = _native.plan(rows, capacity, budget)
+    offsets, height, lower_bound, remarks = _native.plan(rows, capacity, budget)
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=2)
     return Packing(offsets, height, lower_bound, capacity is None or height <= capacity)

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     convert: bool = False
     threads: int = 1
     max_steps: int | None = None
+    data: tuple[str, ...] = ()
 
 
 _DEFAULTS = Settings()
@@ -39,7 +40,8 @@ class Program(_native.Caller):
         self._files, self._settings = files, settings
         names = self.methods
         first = "forward" if "forward" in names or not names else names[0]
-        self._instance = _native.Instance(files, first, *settings)
+        convert, threads, max_steps, _ = settings
+        self._instance = _native.Instance(files, first, convert, threads, max_steps)
         self._main = self.method(first) if first == "forward" or len(names) == 1 else None
         if self._main:
             self._main._shorten_for(self)

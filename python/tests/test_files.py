@@ -1,5 +1,6 @@
 """Compiling, loading and describing files, and the command that comes with the package."""
 
+import copy
 import html
 import json
 
@@ -77,6 +78,20 @@ def test_weights_come_from_a_ptd():
         assert_close([open_(folder / "model.pte", data=folder / "model.ptd")(*inputs)], outputs)
 
 
+def test_a_copy_finds_the_ptd_again(monkeypatch, tmp_path):
+    folder = FORMS / "pte_external_weights"
+    monkeypatch.chdir(folder)
+    program = arenite.load("model.pte", data="model.ptd").instance()
+    monkeypatch.chdir(tmp_path)
+    inputs, outputs = recorded(folder)[0]
+    assert_close([copy.deepcopy(program)(*inputs)], outputs)
+
+
+def test_a_bank_takes_no_lone_name_for_a_list():
+    with pytest.raises(TypeError, match="list of names"):
+        arenite.Bank("sram", 4096, pin="image")
+
+
 def test_a_stock_programs_getters_give_python_values():
     program = arenite.load(FORMS / "pte_methods/model.pte")
     getters = ["get_max_length", "get_scale", "get_is_causal", "get_stop_ids"]
@@ -127,6 +142,12 @@ def test_plan_packs_buffers_from_python_or_from_a_file(tmp_path):
     assert arenite.plan(pinned).offsets == [4, 16]
     with pytest.raises(arenite.Error, match="buffer 0 ends before it starts"):
         arenite.plan([(3, 0, 64)])
+
+
+def test_plan_warns_of_a_misspelt_column(tmp_path):
+    (tmp_path / "buffers.csv").write_text("id,lower,upper,size,alignement\na,0,3,64,16\n")
+    with pytest.warns(UserWarning, match='"alignement" has no effect'):
+        arenite.plan(tmp_path / "buffers.csv")
 
 
 def test_the_command_has_its_exit_statuses(tmp_path):
