@@ -73,12 +73,13 @@ fn named<'b>(banks: &'b mut [Bank], name: &str) -> Result<&'b mut Bank> {
 }
 
 fn bank(text: &str) -> std::result::Result<Bank, &'static str> {
-    let parsed = text.split_once('=').and_then(|(name, rest)| {
-        let (bytes, align) = rest.split_once(':').unwrap_or((rest, "1"));
-        let mut bank = Bank::new(name, size(bytes).ok()?);
-        bank.align = size(align).ok()?;
-        Some(bank)
-    });
+    let parsed =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).and_then(|(name, rest)| {
+            let (bytes, align) = rest.split_once(':').unwrap_or((rest, "1"));
+            let mut bank = Bank::new(name, size(bytes).ok()?);
+            bank.align = size(align).ok()?;
+            Some(bank)
+        });
     parsed.ok_or("expected a name and a size, such as sram=65536, sram=64K or sram=0x10000:16")
 }
 

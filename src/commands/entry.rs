@@ -7,7 +7,8 @@ use std::io::{self, BufWriter, Write};
 use clap::Parser;
 
 use super::{
-    Outcome, Result, bench, compile, completions, embed, inspect, plan, run, terminal, verify,
+    Failure, Outcome, Result, bench, compile, completions, embed, inspect, plan, run, terminal,
+    verify,
 };
 
 /// Help that ends in these lines. The tests of the manual run them.
@@ -93,7 +94,14 @@ impl Command {
 /// Is the `arenite` command, for a process that does nothing else. Gives its exit status.
 pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let mut out = BufWriter::new(io::stdout());
-    let outcome = Command::parse_from(arguments).execute(&mut out);
+    let outcome = match Command::try_parse_from(arguments) {
+        Ok(command) => command.execute(&mut out),
+        Err(misuse) if misuse.use_stderr() => {
+            let _ = misuse.print();
+            return 2;
+        }
+        Err(help) => help.print().map(|()| Outcome::Fine).map_err(Failure::Stdout),
+    };
     let flushed = out.flush();
     match outcome.and_then(|outcome| Ok(flushed.map(|()| outcome)?)) {
         Ok(Outcome::Fine) => 0,

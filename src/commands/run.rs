@@ -70,7 +70,9 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let progress = terminal::bar("calls", calls.len());
     for (index, call) in calls.iter().enumerate() {
         let outputs = tracer.call(&mut session, call)?;
-        let found = tolerance.compare_all(&outputs, &call.recorded);
+        // A recording may lack the mutated inputs. Whatever else it lacks is at the end.
+        let compared = outputs.len().min(session.mutated_inputs() + call.recorded.len());
+        let found = tolerance.compare_all(&outputs[..compared], &call.recorded);
         differences.extend(found.into_iter().map(|difference| (index, difference)));
         if args.output.is_some() {
             saved.push(Call { recorded: outputs, ..Call::default() });

@@ -163,7 +163,7 @@ impl SessionArgs {
 /// Splits `NAME=FILE`, unless a file has that very name.
 pub(super) fn split_name(argument: &Path) -> (Option<&str>, &Path) {
     match argument.to_str().and_then(|text| text.split_once('=')) {
-        Some((name, path)) if !argument.exists() && !name.contains('/') => {
+        Some((name, path)) if !name.is_empty() && !name.contains('/') && !argument.exists() => {
             (Some(name), Path::new(path))
         }
         _ => (None, argument),

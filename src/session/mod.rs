@@ -129,6 +129,13 @@ impl Session {
             .collect()
     }
 
+    /// How many of the first outputs are inputs, as those that the method mutates are.
+    pub(crate) fn mutated_inputs(&self) -> usize {
+        let meta = self.model.method().meta();
+        let is_input = |&output: &usize| meta.inputs().iter().any(|input| input == output);
+        meta.outputs().iter().take_while(is_input).count()
+    }
+
     pub(crate) fn execute(&mut self, inputs: &[Input<'_>]) -> Result<(), CheckError> {
         self.set_inputs(inputs)?;
         self.run()

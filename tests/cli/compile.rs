@@ -96,6 +96,13 @@ fn a_flag_that_cannot_change_a_compiled_program_gets_a_warning() {
 }
 
 #[test]
+fn a_name_that_an_unset_variable_has_left_empty_is_refused() {
+    let folder = Folder::with(&["fixed_integer"]);
+    folder.refuses("compile =model.pt2 -o out.pte").saying(&["=model.pt2"]);
+    folder.refuses("compile model.pt2 -o out.pte --bank =64K").saying(&["expected a name"]);
+}
+
+#[test]
 fn methods_store_their_common_weights_once() {
     let folder = Folder::with_sample();
     folder.succeeds("compile digits.pt2 -o one.pte");

@@ -28,6 +28,15 @@ fn a_mutated_input_comes_first_among_the_outputs() {
 }
 
 #[test]
+fn a_recording_of_only_the_first_output_is_compared_with_that() {
+    let folder = Folder::with_sample();
+    let mut calls = folder.read_calls("calls.npz");
+    calls.iter_mut().for_each(|call| call.recorded.truncate(1));
+    folder.write_calls("first.npz", calls);
+    folder.matches("run digits.pt2 --calls first.npz");
+}
+
+#[test]
 fn an_output_outside_the_tolerance_is_a_finding() {
     let folder = Folder::with(&["fixed_integer"]);
     let mut calls = folder.read_calls("calls.npz");
@@ -91,7 +100,7 @@ fn an_output_in_a_missing_folder_is_an_ordinary_error() {
 #[test]
 fn a_closed_pipe_is_an_ordinary_error() {
     let folder = Folder::with(&["fixed_integer"]);
-    for arguments in [RUN, "inspect model.pte", "inspect model.pte --json"] {
+    for arguments in [RUN, "inspect model.pte", "inspect model.pte --json", "--help"] {
         let (_, mut writer) = io::pipe().unwrap();
         // A child of another test may hold the reading end until it has started.
         while writer.write_all(b" ").is_ok() {}
