@@ -32,7 +32,14 @@ pub struct Constant {
 
 /// See [`Constant::key`].
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct ConstantKey(usize, usize, DType, Vec<usize>, Vec<usize>);
+pub(crate) struct ConstantKey {
+    address: usize,
+    dtype: DType,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+    /// The scaled dimension, and the address of its factors.
+    factors: Option<(usize, usize)>,
+}
 
 impl Constant {
     /// A tensor of these elements, in row-major order.
@@ -72,15 +79,16 @@ impl Constant {
     }
 
     /// Equal for two constants that are alive together only if they are the same view of the same
-    /// bytes.
+    /// bytes, scaled alike.
     pub(crate) fn key(&self) -> ConstantKey {
-        let address = Arc::as_ptr(&self.storage).addr();
-        ConstantKey(address, self.start, self.dtype, self.shape.clone(), self.strides.clone())
+        let (address, Self { dtype, shape, strides, factors, .. }) = (self.address(), self.clone());
+        let factors = factors.map(|(axis, factors)| (axis, factors.as_ptr().addr()));
+        ConstantKey { address, dtype, shape, strides, factors }
     }
 
     /// Whether the two are equal for certain, which is known without reading them.
     pub(crate) fn is_same_view(&self, other: &Self) -> bool {
-        self.key() == other.key() && self.factors == other.factors
+        self.key() == other.key()
     }
 
     pub(crate) fn byte_len(&self) -> usize {

@@ -56,6 +56,15 @@ fn linear(b: &mut Builder, x: ValueId, outputs: usize) -> Result<ValueId> {
     )
 }
 
+fn batch_norm(b: &mut Builder, x: ValueId) -> Result<ValueId> {
+    let channels = b.ty(x)?.bounds()[1];
+    let variance = b.constant(Constant::new(&[channels], &vec![2.0_f32; channels])?);
+    let args =
+        args![x, weight(b, &[channels]), Arg::None, weight(b, &[channels]), variance, 0.1, 1e-5];
+    let results = vec![b.ty(x)?, floats(&[0]), floats(&[0])];
+    Ok(b.call_many("_native_batch_norm_legit_no_training", args, results)?[0])
+}
+
 fn answers(graph: &Graph, options: &Options, shapes: &[Vec<usize>]) -> Vec<f32> {
     let program = compile([("forward", graph.clone())], options).unwrap().to_bytes();
     let mut model = Model::load(Bytes::copy_of(&program).unwrap(), "forward", ops::ALL).unwrap();
@@ -162,11 +171,7 @@ fn slices_joins_norms_and_broadcasts_keep_the_channels_last() {
         let part = b.slice(y, 1, 2, 9)?;
         let part = b.mul(part, x[1])?;
         let joined = b.cat(&[y, part, x[0]], -3)?;
-        let (mean, variance) =
-            (weight(b, &[23]), b.constant(Constant::new(&[23], &[2.0_f32; 23])?));
-        let args = args![joined, mean, Arg::None, mean, variance, 0.1, 1e-5];
-        let results = vec![b.ty(joined)?, floats(&[0]), floats(&[0])];
-        let y = b.call_many("_native_batch_norm_legit_no_training", args, results)?[0];
+        let y = batch_norm(b, joined)?;
         let y = b.unary("relu", y)?;
         Ok(vec![b.call(
             "avg_pool2d",
@@ -175,6 +180,17 @@ fn slices_joins_norms_and_broadcasts_keep_the_channels_last() {
         )?])
     });
     assert_eq!(calls, "permute +conv2d slice mul cat +depthwise_conv2d +avg_pool2d permute");
+}
+
+#[test]
+fn a_shared_weight_may_have_another_norm_folded_into_each_of_its_layers() {
+    let calls = host_calls(&[floats(&[3, 4])], |b, x| {
+        let matrix = weight(b, &[4, 8]);
+        let layer = |b: &mut Builder| b.call("mm", args![x[0], matrix], floats(&[3, 8]));
+        let layers = [layer(b)?, layer(b)?, layer(b)?];
+        Ok(vec![layers[0], batch_norm(b, layers[1])?, batch_norm(b, layers[2])?])
+    });
+    assert_eq!(calls, "+linear +linear +linear");
 }
 
 #[test]
