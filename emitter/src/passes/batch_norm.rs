@@ -1,7 +1,8 @@
 //! Folds a batch norm into the constant weights of the convolution or the linear layer before it.
 
-use arenite_runtime::{DType, OperatorSet};
+use arenite_runtime::OperatorSet;
 
+use super::matching::{call, is_f32, product};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, Node, ValueId};
 
@@ -17,7 +18,7 @@ pub(super) fn fold_batch_norms(graph: Graph, operators: OperatorSet<'_>) -> Resu
             return Ok(None);
         };
         // Another reader of the layer would have it computed twice.
-        if [*x, *mean, *deviation].map(count) != [Some(1), Some(0), Some(0)] {
+        if [*x, *mean, *deviation].map(count) != [Some(1), Some(0), Some(0)] || !is_f32(b, *x) {
             return Ok(None);
         }
         let (Some(affine), Some(layer)) = (Affine::of(b, args), b.producer(*x).cloned()) else {
@@ -48,44 +49,24 @@ impl Affine {
     }
 
     fn fold_into(&self, b: &mut Builder, layer: &Node) -> Result<Option<ValueId>> {
-        let is_one = |arg: &Arg| arg.scalar().is_some_and(|scalar| scalar.to_f64() == 1.0);
-        let (args, ty) = (layer.as_call(), b.ty(layer.outputs[0])?);
-        match args.filter(|_| ty.dtype == DType::F32) {
-            Some((
-                name @ "aten::convolution.out",
-                args @ [_, weight, bias, _, _, _, transposed, _, groups],
-            )) => {
-                // A transposed convolution has its output channels second, group by group.
-                let axis = match (transposed.int(), groups.int()) {
-                    (Some(0), _) => 0,
-                    (Some(1), Some(1)) => 1,
-                    _ => return Ok(None),
-                };
-                let Some([weight, bias]) = self.scaled(b, weight, axis, bias) else {
-                    return Ok(None);
-                };
-                b.call(name, [&[args[0].clone(), weight, bias], &args[3..]].concat(), ty).map(Some)
-            }
-            Some(("aten::addmm.out", [bias, x, weight, beta, alpha]))
-                if is_one(beta) && is_one(alpha) =>
-            {
-                self.linear(b, x, weight, bias, layer)
-            }
-            Some(("aten::mm.out", [x, weight])) => self.linear(b, x, weight, &Arg::None, layer),
-            _ => Ok(None),
+        let Some(call) = call(layer) else { return Ok(None) };
+        let ty = b.ty(layer.outputs[0])?;
+        if let Some([x, weight, bias]) = product(b, call) {
+            let Some([weight, bias]) = self.scaled(b, weight, 1, bias) else { return Ok(None) };
+            return b.call("addmm", vec![bias, x.clone(), weight], ty).map(Some);
         }
-    }
-
-    fn linear(
-        &self,
-        b: &mut Builder,
-        x: &Arg,
-        weight: &Arg,
-        bias: &Arg,
-        layer: &Node,
-    ) -> Result<Option<ValueId>> {
-        let Some([weight, bias]) = self.scaled(b, weight, 1, bias) else { return Ok(None) };
-        b.call("addmm", vec![bias, x.clone(), weight], b.ty(layer.outputs[0])?).map(Some)
+        let ("aten::convolution", args @ [x, weight, bias, _, _, _, transposed, _, groups]) = call
+        else {
+            return Ok(None);
+        };
+        // A transposed convolution has its output channels second, group by group.
+        let axis = match (transposed.int(), groups.int()) {
+            (Some(0), _) => 0,
+            (Some(1), Some(1)) => 1,
+            _ => return Ok(None),
+        };
+        let Some([weight, bias]) = self.scaled(b, weight, axis, bias) else { return Ok(None) };
+        b.call("convolution", [&[x.clone(), weight, bias], &args[3..]].concat(), ty).map(Some)
     }
 
     /// The new weight, whose output channels run along `axis`, and the new bias.

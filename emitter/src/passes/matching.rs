@@ -31,6 +31,21 @@ pub(super) fn number(b: &Builder, arg: &Arg) -> Option<f64> {
     arg.scalar().map(Scalar::to_f64).or_else(|| constant()?.to_vec().ok()?.pop())
 }
 
+pub(super) fn is_one(b: &Builder, arg: &Arg) -> bool {
+    number(b, arg) == Some(1.0)
+}
+
+/// The input, the matrix and the bias of `mm`, or of an `addmm` that scales nothing.
+pub(super) fn product<'a>(b: &Builder, call: (&str, &'a [Arg])) -> Option<[&'a Arg; 3]> {
+    match call {
+        ("aten::mm", [x, matrix]) => Some([x, matrix, &Arg::None]),
+        ("aten::addmm", [bias, x, matrix, beta, alpha]) if is_one(b, beta) && is_one(b, alpha) => {
+            Some([x, matrix, bias])
+        }
+        _ => None,
+    }
+}
+
 /// An `f32` constant that is not empty.
 pub(super) fn weight(b: &Builder, arg: &Arg) -> Option<Constant> {
     let value = arg.value().filter(|&value| is_f32(b, value))?;
@@ -40,7 +55,7 @@ pub(super) fn weight(b: &Builder, arg: &Arg) -> Option<Constant> {
 /// The two terms of a plain sum.
 pub(super) fn terms<'a>(b: &Builder, call: (&str, &'a [Arg])) -> Option<[&'a Arg; 2]> {
     let ("aten::add", [left, right, alpha]) = call else { return None };
-    (number(b, alpha)? == 1.0).then_some([left, right])
+    is_one(b, alpha).then_some([left, right])
 }
 
 /// The `f32` tensor among two operands, and the other, if that is a number.

@@ -1,9 +1,10 @@
 //! Passes that make a graph cheaper, and leave its answers as they were.
 
 mod batch_norm;
+mod channels;
 mod dead;
 mod fold;
-mod host;
+mod fuse;
 mod int8;
 mod matching;
 mod mcu;
@@ -56,7 +57,7 @@ fn with_floats(mut graph: Graph, floats: Target, options: &Options) -> Result<Gr
         dead::remove_dead_code(&mut graph);
     }
     if floats != Target::Portable {
-        graph = host::fuse(graph, options)?;
+        graph = fuse::fuse(graph, options)?;
     }
     if options.target == Target::Mcu {
         graph = mcu::shrink(graph, options.operators)?;

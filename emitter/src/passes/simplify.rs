@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use arenite_runtime::{DType, OperatorSet};
 
 use super::fold;
+use super::matching::is_one;
 use crate::error::{Error, Result};
 use crate::graph::{Arg, Builder, Dim, Graph, Node, Type, ValueId};
 
@@ -54,7 +55,6 @@ fn respell(
         return Ok(None);
     };
     let (Ok(from), Ok(to)) = (b.ty(x), b.ty(output)) else { return Ok(None) };
-    let is_one = |arg: &Arg| arg.scalar().is_some_and(|scalar| scalar.to_f64() == 1.0);
     let same_elements = from.dtype == to.dtype && from.numel() == to.numel();
     let simpler = match (name, args) {
         (
@@ -68,7 +68,7 @@ fn respell(
             _,
         ) if from.dtype == to.dtype => x,
         ("aten::mul.Scalar_out" | "aten::div.Scalar_out", [_, by])
-            if is_one(by) && from == to && to.dtype != DType::Bool =>
+            if is_one(b, by) && from == to && to.dtype != DType::Bool =>
         {
             x
         }

@@ -8,8 +8,9 @@ use std::collections::HashSet;
 use arenite_runtime::OperatorSet;
 
 use super::dead::remove_dead_code;
+use super::matching::{call, product};
 use crate::error::Result;
-use crate::graph::{Arg, Builder, Constant, Graph, Node, ValueId};
+use crate::graph::{Builder, Constant, Graph, Node, ValueId};
 
 pub(super) fn store_once(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
     let constants = graph.values.ids().filter_map(|value| graph.values[value].constant.as_ref());
@@ -42,14 +43,9 @@ fn place(constant: &Constant) -> (usize, usize) {
 
 /// The input, the matrix and the bias of a product that `linear` can compute.
 fn as_layer(b: &Builder, node: &Node) -> Option<(ValueId, ValueId, Option<ValueId>)> {
-    let is_one = |arg: &Arg| arg.scalar().is_some_and(|scalar| scalar.to_f64() == 1.0);
-    match node.as_call()? {
-        ("aten::mm.out", [x, matrix]) => Some((x.value()?, matrix.value()?, None)),
-        ("aten::addmm.out", [Arg::Value(bias), x, matrix, beta, alpha])
-            if is_one(beta) && is_one(alpha) && b.ty(*bias).ok()?.rank() == 1 =>
-        {
-            Some((x.value()?, matrix.value()?, Some(*bias)))
-        }
-        _ => None,
-    }
+    let [x, matrix, bias] = product(b, call(node)?)?;
+    let (x, matrix, bias) = (x.value()?, matrix.value()?, bias.value());
+    let columns = b.ty(matrix).ok()?.dim(1).ok()?;
+    let is_row = |bias| b.ty(bias).is_ok_and(|ty| ty.dims == [columns]);
+    bias.is_none_or(is_row).then_some((x, matrix, bias))
 }

@@ -3,6 +3,7 @@
 use super::patterns::{Quantized, Requantize};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, TensorType, ValueId};
+use crate::passes::channels::{as_image, channels_last, inverse, reordered};
 use crate::passes::matching::{maker, terms};
 use crate::passes::mcu::max_window;
 use crate::passes::simplify::axes;
@@ -18,21 +19,13 @@ pub(super) fn with_channels_last(
     result: &TensorType,
     build: impl FnOnce(&mut Builder, ValueId, TensorType) -> Result<ValueId>,
 ) -> Result<ValueId> {
-    let (order, inverse): (&[usize], &[usize]) =
-        if result.rank() == 3 { (&[0, 2, 1], &[0, 2, 1]) } else { (&[0, 2, 3, 1], &[0, 3, 1, 2]) };
-    let reordered = |ty: &TensorType| ty.with_dims(order.iter().map(|&axis| ty.dims[axis].clone()));
-    let as_image = |mut ty: TensorType| {
-        if ty.rank() == 3 {
-            ty.dims.insert(1, 1.into());
-        }
-        ty
-    };
-    let x = input.shaped(b)?;
+    let order = channels_last(result);
+    let (x, result) = (input.shaped(b)?, reordered(result, order));
     let x = b.permute(x, order)?;
-    let x = b.view(x, as_image(reordered(&input.ty)).dims)?;
-    let y = build(b, x, as_image(reordered(result)))?;
-    let y = b.view(y, reordered(result).dims)?;
-    b.permute(y, inverse)
+    let x = b.view(x, as_image(&b.ty(x)?).dims)?;
+    let y = build(b, x, as_image(&result))?;
+    let y = b.view(y, result.dims)?;
+    b.permute(y, &inverse(order))
 }
 
 /// Replaces a sum of two tensors of one shape.
@@ -52,9 +45,8 @@ pub(super) fn add(
         ("aten::permute_copy", [Arg::Value(base), order]) => axes(b, *base, order),
         _ => None,
     });
-    let mut order: Vec<_> = (0..result.rank()).collect();
-    let restoring = restoring.unwrap_or_else(|| order.clone());
-    order.sort_by_key(|&axis| restoring[axis]);
+    let restoring = restoring.unwrap_or_else(|| (0..result.rank()).collect());
+    let order = inverse(&restoring);
 
     let (x, other) = (b.permute(operands[0], &order)?, b.permute(operands[1], &order)?);
     let term = |x, term: &Quantized| args![x, term.quantization.scale, term.zero_point()];

@@ -10,7 +10,7 @@ use super::weights::{Weights, in_panels, numbers};
 use crate::Target;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, TensorType, ValueId};
-use crate::passes::matching::{height_and_width, number};
+use crate::passes::matching::{height_and_width, product};
 
 /// What linear layers and convolutions have in common.
 struct Layer {
@@ -87,13 +87,9 @@ pub(super) fn linear(
     result: TensorType,
     target: Target,
 ) -> Result<Option<ValueId>> {
-    let is_one = |arg| number(b, arg) == Some(1.0);
-    let operands = match call.1 {
-        [x, matrix] => [x, matrix, &Arg::None],
-        [bias, x, matrix, beta, alpha] if is_one(beta) && is_one(alpha) => [x, matrix, bias],
-        _ => return Ok(None),
+    let Some(layer) = product(b, call).and_then(|operands| Layer::of(b, operands, 1, to)) else {
+        return Ok(None);
     };
-    let Some(layer) = Layer::of(b, operands, 1, to) else { return Ok(None) };
     let (&[rows, _], &[_, inputs]) = (&layer.input.ty.bounds()[..], layer.weights.levels.shape())
     else {
         return Ok(None);

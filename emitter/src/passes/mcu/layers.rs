@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, TensorType, ValueId};
-use crate::passes::host::{Convolution, Kind, product};
+use crate::passes::fuse::{Convolution, Kind, linear_parts};
 
 const DEPTHWISE: &str = "arenite::mcu_depthwise_conv2d";
 
@@ -17,7 +17,7 @@ pub(in crate::passes) fn linear(
     call: (&str, &[Arg]),
     result: TensorType,
 ) -> Result<Option<ValueId>> {
-    let Some((x, weight, bias)) = product(b, call) else { return Ok(None) };
+    let Some((x, weight, bias)) = linear_parts(b, call) else { return Ok(None) };
     let args = [args![x], parameters(b, weight, bias)].concat();
     b.call("arenite::mcu_linear", args, result).map(Some)
 }

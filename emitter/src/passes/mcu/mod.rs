@@ -1,6 +1,6 @@
 //! Gives a microcontroller the operators that take the least RAM and flash.
 //!
-//! The [int8](super::int8) and [fusing](super::host) passes find the layers, and keep the channels
+//! The [int8](super::int8) and [fusing](super::fuse) passes find the layers, and keep the channels
 //! last between them. What is left to [`shrink`] is the calls around the layers.
 
 mod layers;

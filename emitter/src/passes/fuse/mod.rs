@@ -1,4 +1,5 @@
-//! Passes that trade stock ExecuTorch's operators for arenite's faster, fused ones.
+//! Passes that trade stock ExecuTorch's operators for arenite's fused ones, for a host or for a
+//! microcontroller.
 //!
 //! They touch only `f32` calls that they fully understand, and leave the rest as it is. Each
 //! makes a plain replacement and lets the ones after it tidy up. For a microcontroller the layers
@@ -15,7 +16,7 @@ mod tests;
 mod weights;
 
 use arenite_runtime::{OperatorSet, ops};
-pub(super) use layers::{Convolution, Kind, product};
+pub(super) use layers::{Convolution, Kind, linear_parts};
 
 use super::matching::{self, offers};
 use super::{dead, simplify};

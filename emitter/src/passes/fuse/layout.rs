@@ -15,10 +15,9 @@ use crate::Target;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, Graph, Node, TensorType, ValueId};
 use crate::passes::batch_norm::Affine;
+use crate::passes::channels::{CHANNELS_LAST, as_image, channels_last, inverse, reordered};
 use crate::passes::mcu;
 use crate::passes::simplify::{axes, unpermuted};
-
-const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 
 /// Operators that work element by element, broadcasting all their tensors.
 const ELEMENTWISE: &[&str] = &[
@@ -107,7 +106,7 @@ impl Layout {
         x: ValueId,
         result: &TensorType,
     ) -> Result<ValueId> {
-        let order: &[usize] = if result.rank() == 3 { &[0, 2, 1] } else { &CHANNELS_LAST };
+        let order = channels_last(result);
         let (x, result) = (self.permute(b, x, order)?, reordered(result, order));
         let image = b.view(x, as_image(&b.ty(x)?).dims)?;
         let y = match self.target {
@@ -263,23 +262,4 @@ fn repeat_pixels(
     let [Some(down), Some(across)] = times else { return Ok(None) };
     let lines = b.repeat_each(image, 2, &across.into())?;
     b.repeat_each(lines, 1, &down.into()).map(Some)
-}
-
-fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut inverse = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
-    inverse
-}
-
-fn reordered(ty: &TensorType, order: &[usize]) -> TensorType {
-    ty.with_dims(order.iter().map(|&axis| ty.dims[axis].clone()))
-}
-
-/// Gives `[batch, length, channels]` a height of one.
-fn as_image(ty: &TensorType) -> TensorType {
-    let mut image = ty.clone();
-    if image.rank() == 3 {
-        image.dims.insert(1, 1.into());
-    }
-    image
 }

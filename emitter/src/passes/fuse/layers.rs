@@ -3,7 +3,7 @@
 use arenite_runtime::DType;
 use arenite_runtime::ops::fused::{Function, PANEL, Winograd, conv2d_scratch_len};
 
-use super::matching::{height_and_width, is_f32, number, weight};
+use super::matching::{height_and_width, is_f32, product, weight};
 use super::weights::{Packer, Packing};
 use crate::Target;
 use crate::error::Result;
@@ -40,35 +40,25 @@ fn is_bias(b: &Builder, bias: &Arg, len: usize) -> bool {
         || bias.value().is_some_and(|bias| is_f32(b, bias) && b.ty(bias).is_ok_and(is_row))
 }
 
-/// The input, the weight as `[outputs, inputs]` and the bias of `mm` or `addmm`, if its right
-/// operand is constant.
-pub(in crate::passes) fn product<'a>(
+/// The input, the weight as `[outputs, inputs]` and the bias of a [`product`] by a constant.
+pub(in crate::passes) fn linear_parts<'a>(
     b: &Builder,
     call: (&str, &'a [Arg]),
 ) -> Option<(ValueId, Constant, &'a Arg)> {
-    let is_one = |arg| number(b, arg) == Some(1.0);
-    let (bias, x, matrix) = match call {
-        ("aten::mm", [Arg::Value(x), matrix]) => (&Arg::None, *x, matrix),
-        ("aten::addmm", [bias, Arg::Value(x), matrix, beta, alpha])
-            if is_one(beta) && is_one(alpha) =>
-        {
-            (bias, *x, matrix)
-        }
-        _ => return None,
-    };
-    let matrix = weight(b, matrix)?;
+    let [x, matrix, bias] = product(b, call)?;
+    let (x, matrix) = (x.value()?, weight(b, matrix)?);
     let &[_, columns] = matrix.shape() else { return None };
     is_bias(b, bias, columns).then(|| (x, matrix.permuted(&[1, 0]), bias))
 }
 
-/// Replaces a [`product`].
+/// Replaces a [`product`] by a constant.
 pub(super) fn matrix_product(
     b: &mut Builder,
     packer: &mut Packer,
     call: (&str, &[Arg]),
 ) -> Result<Option<ValueId>> {
     // A single column is better off as dot products.
-    let wide = product(b, call).filter(|(_, weight, _)| weight.shape()[0] > 1);
+    let wide = linear_parts(b, call).filter(|(_, weight, _)| weight.shape()[0] > 1);
     let Some((x, weight, bias)) = wide else { return Ok(None) };
     let bias = bias_or_zeros(b, bias, weight.shape()[0])?;
     linear(b, packer, x, &weight, bias).map(Some)

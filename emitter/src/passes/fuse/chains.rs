@@ -11,7 +11,7 @@ use arenite_runtime::ops::fused::{MAX_LINKS, Operation, chain_scratch_len};
 
 use super::functions::applied;
 use super::layers::scratch;
-use super::matching::{call, clamped, is_f32, maker, number};
+use super::matching::{call, clamped, is_f32, is_one, maker, number, terms};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, Node, TensorType, ValueId};
 
@@ -48,11 +48,14 @@ enum Operand {
     Number(u32),
 }
 
+/// An operation on the value so far, and its second operand.
+type Step = (Operation, Option<Operand>);
+
 /// One call: `first`, changed by each step in turn.
 struct Link {
     output: ValueId,
     first: Operand,
-    steps: Vec<(Operation, Option<Operand>)>,
+    steps: Vec<Step>,
     /// Each read of a value that has the output's type and is made in the same block.
     neighbours: Vec<ValueId>,
 }
@@ -66,11 +69,7 @@ impl Link {
         Some(Self { output, first, steps, neighbours })
     }
 
-    #[allow(clippy::type_complexity, reason = "they are two fields")]
-    fn steps(
-        b: &Builder,
-        call: (&str, &[Arg]),
-    ) -> Option<(Operand, Vec<(Operation, Option<Operand>)>)> {
+    fn steps(b: &Builder, call: (&str, &[Arg])) -> Option<(Operand, Vec<Step>)> {
         use Operation::{Abs, Add, Apply, Div, Exp, Maximum, Minimum, Mul, Neg, Rsqrt, Sqrt, Sub};
 
         let literal = |number: f64| Operand::Number((number as f32).to_bits());
@@ -80,7 +79,6 @@ impl Link {
         };
         let unary = |operation, x| Some((operand(x)?, vec![(operation, None)]));
         let binary = |operation, x, y| Some((operand(x)?, vec![(operation, Some(operand(y)?))]));
-        let is = |arg, wanted| number(b, arg) == Some(wanted);
 
         if let Some((x, function)) = applied(call) {
             return Some((tensor(x)?, vec![(Apply(function), None)]));
@@ -88,16 +86,17 @@ impl Link {
             let bounds = [(Maximum, min, f64::NEG_INFINITY), (Minimum, max, f64::INFINITY)];
             let binding = bounds.into_iter().filter(|(_, bound, open)| bound != open);
             return Some((tensor(x)?, binding.map(|it| (it.0, Some(literal(it.1)))).collect()));
+        } else if let Some([x, y]) = terms(b, call) {
+            return binary(Add, x, y);
         }
         match call {
-            ("aten::add", [x, y, alpha]) if is(alpha, 1.0) => binary(Add, x, y),
-            ("aten::sub", [x, y, alpha]) if is(alpha, 1.0) => binary(Sub, x, y),
-            ("aten::rsub", [x, y, alpha]) if is(alpha, 1.0) => binary(Sub, y, x),
+            ("aten::sub", [x, y, alpha]) if is_one(b, alpha) => binary(Sub, x, y),
+            ("aten::rsub", [x, y, alpha]) if is_one(b, alpha) => binary(Sub, y, x),
             ("aten::mul", [x, y]) => binary(Mul, x, y),
             ("aten::div", [x, y]) => binary(Div, x, y),
             ("aten::maximum", [x, y]) => binary(Maximum, x, y),
             ("aten::minimum", [x, y]) => binary(Minimum, x, y),
-            ("aten::pow", [x, exponent]) if is(exponent, 2.0) => binary(Mul, x, x),
+            ("aten::pow", [x, exponent]) if number(b, exponent) == Some(2.0) => binary(Mul, x, x),
             ("aten::reciprocal", [x]) => Some((literal(1.0), vec![(Div, Some(operand(x)?))])),
             ("aten::neg", [x]) => unary(Neg, x),
             ("aten::abs", [x]) => unary(Abs, x),
