@@ -145,7 +145,7 @@ impl<'a> AtenCall<'a> {
         self.forward_to(b, operator)?.pop().ok_or_else(|| invalid!("it has no result"))
     }
 
-    pub(super) fn results(&self) -> &[Type] {
+    pub(crate) fn results(&self) -> &[Type] {
         &self.results
     }
 

@@ -1,4 +1,4 @@
-//! Imports the nodes of an export, one graph at a time.
+//! Walks the nodes of one graph of an export, and keeps what each name stands for.
 
 use std::collections::HashMap;
 use std::mem;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use arenite_runtime::limits::clipped;
 
-use super::aliases::{AliasId, Aliases, is_view_of, layout, shares_memory};
+use super::aliases::{AliasId, Aliases};
 use super::arguments::names;
 use super::checkpoint::Pickled;
-use super::schema::{self, Argument, NamedArgument, TensorMeta};
+use super::frames::users_frame;
+use super::schema::{self, Argument, NamedArgument};
 use super::sympy::Sizes;
 use super::weights::Stored;
-use crate::decompose::{Aliasing, AtenCall, Decompositions};
+use crate::decompose::Decompositions;
 use crate::error::{Result, invalid, unsupported};
-use crate::graph::{Arg, Builder, Dim, Origin, TensorType, Type, ValueId, broadcast};
-use crate::image::SourceLine;
+use crate::graph::{Arg, Builder, Origin, Type, ValueId};
 use crate::{Error, UnsupportedNode};
 
 /// The most kinds of unsupported node that are listed.
@@ -34,7 +34,7 @@ pub(super) struct Importer<'a> {
     pub(super) context: &'a mut Context,
     pub(super) graph: &'a schema::Graph,
     pub(super) bindings: HashMap<&'a str, Binding>,
-    aliases: Aliases,
+    pub(super) aliases: Aliases,
 }
 
 /// What a name in the export stands for.
@@ -149,143 +149,6 @@ impl<'a> Importer<'a> {
         }
     }
 
-    fn call(
-        &mut self,
-        b: &mut Builder,
-        node: &'a schema::Node,
-        outputs: &[Output<'a>],
-        results: Vec<Type>,
-    ) -> Result<()> {
-        let named = |name: &str| {
-            node.inputs.iter().find(|input| input.name == name).map(|input| &input.arg)
-        };
-        let (first, out) = (node.inputs.first().map(|input| &input.arg), named("out"));
-        let mut call = AtenCall::new(&node.target, self.operands(b, node)?, results.clone());
-        let from = first.and_then(|first| self.meta(names(first).first()?.0));
-        call.set_layout(from.and_then(layout));
-        let target =
-            out.or(first.filter(|_| call.make_functional())).and_then(|target| self.alias(target));
-
-        // A custom operator gives the new value of each argument that it changes after its results.
-        let mut updated = Vec::new();
-        for alias in b
-            .updated_parameters(call.name())
-            .into_iter()
-            .filter_map(named)
-            .filter_map(|arg| self.alias(arg))
-            .collect::<Vec<_>>()
-        {
-            let value = self.read(b, alias)?;
-            call.add_result(b.ty(value)?);
-            updated.push(alias);
-        }
-        let (mut values, aliasing) = self.context.decompositions.apply(b, &call)?;
-        for (alias, value) in
-            updated.into_iter().zip(values.split_off(values.len().min(results.len())))
-        {
-            self.aliases.write(b, alias, value)?;
-        }
-
-        if let (Aliasing::OfEachTensor, Some(tensors)) = (aliasing, named("tensors")) {
-            return self.define_views_of_each(b, outputs, results, values, tensors);
-        }
-
-        let to = outputs.first().and_then(|(name, _)| self.meta(name));
-        let is_view = from.zip(to).is_some_and(|(from, to)| {
-            shares_memory(aliasing, from, to) && !call.flag("copy", false)
-        });
-        // An in-place operator such as `squeeze_` changes only how its tensor is viewed.
-        if let (Some(target), &[value], false) = (target, &values[..], is_view) {
-            self.define(b, outputs, results, values, None)?;
-            self.bindings.extend(outputs.iter().map(|(name, _)| (*name, Binding::Tensor(target))));
-            return self.aliases.write(b, target, value);
-        }
-        if let (Some(target), Some(first), true) = (target, first, is_view) {
-            let old = self.read(b, target)?;
-            if values != [old] && b.constant_of(old).is_some() && self.is_placeholder(first) {
-                return Err(unsupported!("it changes the shape or the strides of a buffer"));
-            }
-        }
-        let parent = first.and_then(|first| self.alias(first)).filter(|_| is_view);
-        self.define(b, outputs, results, values, parent)
-    }
-
-    fn is_placeholder(&self, argument: &Argument) -> bool {
-        let name = |argument| names(argument).first().map(|(name, _)| *name);
-        self.graph.inputs.iter().any(|input| name(input) == name(argument))
-    }
-
-    /// Names results of which each may be a view of the same one of `tensors`.
-    fn define_views_of_each(
-        &mut self,
-        b: &mut Builder,
-        outputs: &[Output<'a>],
-        types: Vec<Type>,
-        values: Vec<ValueId>,
-        tensors: &Argument,
-    ) -> Result<()> {
-        let tensors = names(tensors);
-        if tensors.len() != values.len() {
-            return self.define(b, outputs, types, values, None);
-        }
-        for (((output, ty), value), (name, _)) in
-            outputs.chunks(1).zip(types).zip(values).zip(tensors)
-        {
-            let parent = match self.bindings.get(name) {
-                Some(&Binding::Tensor(alias)) => {
-                    let base = self.read(b, alias)?;
-                    is_view_of(b, base, value).then_some(alias)
-                }
-                _ => None,
-            };
-            self.define(b, output, vec![ty], vec![value], parent)?;
-        }
-        Ok(())
-    }
-
-    /// PyTorch leaves the size of some selections open, but none has more than there are to select.
-    fn bound_selection(
-        &mut self,
-        b: &mut Builder,
-        node: &'a schema::Node,
-        outputs: &[Output<'a>],
-    ) -> Result<()> {
-        let Some(&(name, kind)) = outputs.first() else { return Ok(()) };
-        let result = self.type_of(name, kind)?;
-        let mut dims = result.tensor().into_iter().flat_map(TensorType::dims);
-        let Some(symbol) = dims.find_map(Dim::open_symbol) else { return Ok(()) };
-        let args = self.operands(b, node)?;
-        let types = args.iter().flat_map(|(_, arg)| arg.values()).map(|x| b.ty(x));
-        let types = types.collect::<Result<Vec<_>>>()?;
-        let together = types.iter().try_fold(Vec::new(), |dims, ty| broadcast(&dims, ty.dims()));
-        let counts =
-            types.iter().map(TensorType::numel).chain(together.map(|dims| Dim::product(&dims)));
-        if let Some(most) =
-            counts.map(|count| *count.range().end()).max().filter(|&most| most < i64::MAX)
-        {
-            self.context.sizes.close(&symbol, most.max(1));
-        }
-        Ok(())
-    }
-
-    /// A node's arguments by name, less any tensor that it is given to write its result to.
-    fn operands(&mut self, b: &mut Builder, node: &'a schema::Node) -> Result<Vec<(&'a str, Arg)>> {
-        // Python's operators see the real numbers, since they check what the types assume.
-        let trusts_types =
-            node.target.starts_with("torch.ops.") && !node.target.contains("sym_constrain");
-        let operand = |input: &'a NamedArgument| {
-            let mut arg = self.arg(b, &input.arg)?;
-            arg.replace_values(
-                &|value| match b.size_of(&value.into()).and_then(|size| size.fixed()) {
-                    Some(fixed) if trusts_types => fixed.into(),
-                    _ => value.into(),
-                },
-            );
-            Ok((input.name.as_str(), arg))
-        };
-        node.inputs.iter().filter(|input| input.name != "out").map(operand).collect()
-    }
-
     /// Imports the graph among these arguments as if it were written here, so that it may view and
     /// change its operands, which are the arguments after it.
     fn inline(
@@ -338,7 +201,7 @@ impl<'a> Importer<'a> {
     }
 
     /// Names a node's values, and checks them against the types that PyTorch found.
-    fn define(
+    pub(super) fn define(
         &mut self,
         b: &mut Builder,
         outputs: &[Output<'a>],
@@ -398,32 +261,11 @@ impl<'a> Importer<'a> {
         }
     }
 
-    fn meta(&self, name: &str) -> Option<&'a TensorMeta> {
-        self.graph.tensor_values.get(name)
-    }
-
-    fn alias(&self, argument: &Argument) -> Option<AliasId> {
+    pub(super) fn alias(&self, argument: &Argument) -> Option<AliasId> {
         let Argument::AsTensor(tensor) = argument else { return None };
         match self.bindings.get(tensor.name.as_str())? {
             Binding::Tensor(alias) => Some(*alias),
             _ => None,
         }
     }
-}
-
-/// The innermost frame of a Python stack trace that is not in PyTorch itself, or else the innermost.
-fn users_frame(trace: &str) -> Option<SourceLine> {
-    let frames = trace.split("File \"").filter_map(|frame| {
-        let (file, rest) = frame.split_once("\", line ")?;
-        let (line, rest) = rest.split_once(", in ")?;
-        let mut lines = rest.lines().map(|line| clipped(line.trim()).to_owned());
-        let (function, code) = (lines.next()?, lines.next().unwrap_or_default());
-        Some(SourceLine {
-            file: clipped(file).to_owned(),
-            line: line.parse().ok()?,
-            function,
-            code,
-        })
-    });
-    frames.max_by_key(|frame| !frame.file.replace('\\', "/").contains("/torch/"))
 }

@@ -4,13 +4,16 @@ mod aliases;
 mod archive;
 mod arguments;
 mod bounds;
+mod calls;
 mod checkpoint;
 mod control;
+mod frames;
 mod importer;
 mod json;
 mod pickle;
 mod schema;
 mod signature;
+mod strides;
 mod sympy;
 mod weights;
 

@@ -74,6 +74,12 @@ pub(super) struct Node {
     pub(super) name: Option<String>,
 }
 
+impl Node {
+    pub(super) fn argument(&self, name: &str) -> Option<&Argument> {
+        self.inputs.iter().find(|input| input.name == name).map(|input| &input.arg)
+    }
+}
+
 #[derive(Deserialize)]
 pub(super) struct NodeMetadata {
     pub(super) stack_trace: Option<String>,

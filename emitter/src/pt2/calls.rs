@@ -1,0 +1,152 @@
+//! Imports a call of one of PyTorch's operators, with what it writes to and what it is a view of.
+
+use super::aliases::{AliasId, is_view_of};
+use super::arguments::names;
+use super::importer::{Binding, Importer, Output};
+use super::schema::{self, Argument, NamedArgument, TensorMeta};
+use super::strides::{layout, shares_memory};
+use crate::decompose::{Aliasing, AtenCall};
+use crate::error::{Result, unsupported};
+use crate::graph::{Arg, Builder, Dim, TensorType, Type, ValueId, broadcast};
+
+impl<'a> Importer<'a> {
+    pub(super) fn call(
+        &mut self,
+        b: &mut Builder,
+        node: &'a schema::Node,
+        outputs: &[Output<'a>],
+        results: Vec<Type>,
+    ) -> Result<()> {
+        let first = node.inputs.first().map(|input| &input.arg);
+        let from = first.and_then(|first| self.meta(names(first).first()?.0));
+        let mut call = AtenCall::new(&node.target, self.operands(b, node)?, results.clone());
+        call.set_layout(from.and_then(layout));
+        let in_place = first.filter(|_| call.make_functional());
+        let target = node.argument("out").or(in_place).and_then(|target| self.alias(target));
+        let (values, aliasing) = self.apply(b, node, &mut call)?;
+
+        if let (Aliasing::OfEachTensor, Some(tensors)) = (aliasing, node.argument("tensors")) {
+            return self.define_views_of_each(b, outputs, results, values, tensors);
+        }
+        let to = outputs.first().and_then(|(name, _)| self.meta(name));
+        let is_view = from.zip(to).is_some_and(|(from, to)| {
+            shares_memory(aliasing, from, to) && !call.flag("copy", false)
+        });
+        if let (Some(target), &[value], false) = (target, &values[..], is_view) {
+            self.define(b, outputs, results, values, None)?;
+            self.bindings.extend(outputs.iter().map(|(name, _)| (*name, Binding::Tensor(target))));
+            return self.aliases.write(b, target, value);
+        }
+        // An in-place operator such as `squeeze_` changes only how its tensor is viewed.
+        if let (Some(target), Some(first), true) = (target, first, is_view) {
+            let old = self.read(b, target)?;
+            if values != [old] && b.constant_of(old).is_some() && self.is_placeholder(first) {
+                return Err(unsupported!("it changes the shape or the strides of a buffer"));
+            }
+        }
+        let parent = first.and_then(|first| self.alias(first)).filter(|_| is_view);
+        self.define(b, outputs, results, values, parent)
+    }
+
+    /// Builds a call. A custom operator gives the new value of each argument that it changes after
+    /// its results, and those are written back.
+    fn apply(
+        &mut self,
+        b: &mut Builder,
+        node: &schema::Node,
+        call: &mut AtenCall<'_>,
+    ) -> Result<(Vec<ValueId>, Aliasing)> {
+        let (own, changed) = (call.results().len(), b.updated_parameters(call.name()));
+        let changed: Vec<AliasId> =
+            changed.into_iter().filter_map(|name| self.alias(node.argument(name)?)).collect();
+        for &alias in &changed {
+            let value = self.read(b, alias)?;
+            call.add_result(b.ty(value)?);
+        }
+        let (mut values, aliasing) = self.context.decompositions.apply(b, call)?;
+        for (alias, value) in changed.into_iter().zip(values.split_off(values.len().min(own))) {
+            self.aliases.write(b, alias, value)?;
+        }
+        Ok((values, aliasing))
+    }
+
+    fn is_placeholder(&self, argument: &Argument) -> bool {
+        let name = |argument| names(argument).first().map(|(name, _)| *name);
+        self.graph.inputs.iter().any(|input| name(input) == name(argument))
+    }
+
+    /// Names results of which each may be a view of the same one of `tensors`.
+    fn define_views_of_each(
+        &mut self,
+        b: &mut Builder,
+        outputs: &[Output<'a>],
+        types: Vec<Type>,
+        values: Vec<ValueId>,
+        tensors: &Argument,
+    ) -> Result<()> {
+        let tensors = names(tensors);
+        if tensors.len() != values.len() {
+            return self.define(b, outputs, types, values, None);
+        }
+        for (((output, ty), value), (name, _)) in
+            outputs.chunks(1).zip(types).zip(values).zip(tensors)
+        {
+            let parent = match self.bindings.get(name) {
+                Some(&Binding::Tensor(alias)) => {
+                    let base = self.read(b, alias)?;
+                    is_view_of(b, base, value).then_some(alias)
+                }
+                _ => None,
+            };
+            self.define(b, output, vec![ty], vec![value], parent)?;
+        }
+        Ok(())
+    }
+
+    /// PyTorch leaves the size of some selections open, but none has more than there are to select.
+    pub(super) fn bound_selection(
+        &mut self,
+        b: &mut Builder,
+        node: &'a schema::Node,
+        outputs: &[Output<'a>],
+    ) -> Result<()> {
+        let Some(&(name, kind)) = outputs.first() else { return Ok(()) };
+        let result = self.type_of(name, kind)?;
+        let mut dims = result.tensor().into_iter().flat_map(TensorType::dims);
+        let Some(symbol) = dims.find_map(Dim::open_symbol) else { return Ok(()) };
+        let args = self.operands(b, node)?;
+        let types = args.iter().flat_map(|(_, arg)| arg.values()).map(|x| b.ty(x));
+        let types = types.collect::<Result<Vec<_>>>()?;
+        let together = types.iter().try_fold(Vec::new(), |dims, ty| broadcast(&dims, ty.dims()));
+        let counts =
+            types.iter().map(TensorType::numel).chain(together.map(|dims| Dim::product(&dims)));
+        if let Some(most) =
+            counts.map(|count| *count.range().end()).max().filter(|&most| most < i64::MAX)
+        {
+            self.context.sizes.close(&symbol, most.max(1));
+        }
+        Ok(())
+    }
+
+    /// A node's arguments by name, less any tensor that it is given to write its result to.
+    fn operands(&mut self, b: &mut Builder, node: &'a schema::Node) -> Result<Vec<(&'a str, Arg)>> {
+        // Python's operators see the real numbers, since they check what the types assume.
+        let trusts_types =
+            node.target.starts_with("torch.ops.") && !node.target.contains("sym_constrain");
+        let operand = |input: &'a NamedArgument| {
+            let mut arg = self.arg(b, &input.arg)?;
+            arg.replace_values(
+                &|value| match b.size_of(&value.into()).and_then(|size| size.fixed()) {
+                    Some(fixed) if trusts_types => fixed.into(),
+                    _ => value.into(),
+                },
+            );
+            Ok((input.name.as_str(), arg))
+        };
+        node.inputs.iter().filter(|input| input.name != "out").map(operand).collect()
+    }
+
+    fn meta(&self, name: &str) -> Option<&'a TensorMeta> {
+        self.graph.tensor_values.get(name)
+    }
+}
