@@ -4,6 +4,9 @@ use arenite_runtime::{DType, Operator, OperatorSet, Scalar};
 
 use crate::graph::{Arg, Builder, Constant, Node, ValueId};
 
+/// Past this, a tensor and its scratch might not both fit a program.
+pub(super) const MOST_BYTES: usize = 1 << 30;
+
 /// Whether a program may call every operator of a family.
 pub(super) fn offers(operators: OperatorSet<'_>, family: &[Operator]) -> bool {
     let mut names = family.iter().map(Operator::name_and_overload);

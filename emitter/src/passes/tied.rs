@@ -44,8 +44,6 @@ fn place(constant: &Constant) -> (usize, usize) {
 /// The input, the matrix and the bias of a product that `linear` can compute.
 fn as_layer(b: &Builder, node: &Node) -> Option<(ValueId, ValueId, Option<ValueId>)> {
     let [x, matrix, bias] = product(b, call(node)?)?;
-    let (x, matrix, bias) = (x.value()?, matrix.value()?, bias.value());
-    let columns = b.ty(matrix).ok()?.dim(1).ok()?;
-    let is_row = |bias| b.ty(bias).is_ok_and(|ty| ty.dims == [columns]);
-    bias.is_none_or(is_row).then_some((x, matrix, bias))
+    let is_vector = |bias| b.ty(bias).is_ok_and(|ty| ty.rank() == 1);
+    bias.value().is_none_or(is_vector).then_some((x.value()?, matrix.value()?, bias.value()))
 }

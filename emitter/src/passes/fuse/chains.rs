@@ -11,7 +11,7 @@ use arenite_runtime::ops::fused::{MAX_LINKS, Operation, chain_scratch_len};
 
 use super::functions::applied;
 use super::layers::scratch;
-use super::matching::{call, clamped, is_f32, is_one, maker, number, terms};
+use super::matching::{MOST_BYTES, call, clamped, is_f32, is_one, maker, number, terms};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, Node, TensorType, ValueId};
 
@@ -23,6 +23,8 @@ const INPUT_COST: usize = 600;
 /// A chain goes through its steps for each run of its output, so runs must be long or few.
 const LONG_RUN: usize = 128;
 const FEW_RUNS: usize = 4;
+/// The start and the width by which a program says that an input is not sliced.
+const WHOLE: [i64; 2] = [0, -1];
 
 pub(super) fn fuse_chains(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
     let (uses, mut links) = (graph.use_counts(), Vec::new());
@@ -174,6 +176,9 @@ impl Chain {
 
     /// The call, unless the separate ones would be as fast.
     fn build(self, b: &mut Builder, result: TensorType, uses: &[usize]) -> Result<Option<ValueId>> {
+        if result.bytes() >= MOST_BYTES {
+            return Ok(None);
+        }
         let bounds = result.bounds();
         let len = bounds.iter().product::<usize>();
         let (mut tensors, mut windows, mut run) = (Vec::new(), Vec::new(), len);
@@ -183,13 +188,13 @@ impl Chain {
                 Operand::Number(bits) => b.constant(Constant::new(&[], &[f32::from_bits(bits)])?),
             };
             // A base that is as large as the output could be overwritten by it.
-            let is_apart = |base| b.ty(base).is_ok_and(|ty| ty.numel() != result.numel());
+            let is_apart = |base| b.ty(base).is_ok_and(|ty| ty.bytes() != result.bytes());
             let window = window(b, value)
                 .filter(|&(base, _)| uses.get(value.index()) == Some(&1) && is_apart(base));
             let sizes = b.ty(value)?.bounds();
             run = run.min(run_len(&sizes, &bounds, window.is_some()));
             tensors.push(window.map_or(value, |(base, _)| base));
-            windows.extend(window.map_or([0, -1], |(_, window)| window));
+            windows.extend(window.map_or(WHOLE, |(_, window)| window));
         }
         let saving = (self.words.len() - 1) * (CALL_COST + len);
         if saving < CHAIN_COST + tensors.len() * INPUT_COST

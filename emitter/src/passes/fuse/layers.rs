@@ -3,7 +3,7 @@
 use arenite_runtime::DType;
 use arenite_runtime::ops::fused::{Function, PANEL, Winograd, conv2d_scratch_len};
 
-use super::matching::{height_and_width, is_f32, product, weight};
+use super::matching::{MOST_BYTES, height_and_width, is_f32, product, weight};
 use super::weights::{Packer, Packing};
 use crate::Target;
 use crate::error::Result;
@@ -11,9 +11,6 @@ use crate::graph::{Arg, Builder, Constant, Dim, TensorType, ValueId};
 
 /// With fewer channels than this, vectors along them are mostly empty.
 pub(super) const FEW_CHANNELS: usize = 8;
-
-/// Past this, an image and its scratch might not both fit a program.
-const MOST_BYTES: usize = 1 << 30;
 
 pub(super) fn scratch(len: usize) -> TensorType {
     TensorType::new(DType::F32, [i64::try_from(len).unwrap_or(i64::MAX)])

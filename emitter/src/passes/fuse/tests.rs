@@ -402,6 +402,17 @@ fn a_chain_is_cut_where_it_would_be_too_long_and_left_out_where_runs_are_short()
 }
 
 #[test]
+fn a_chain_on_a_size_with_no_bound_is_refused_by_that_size() {
+    let mut b = Builder::new();
+    let x = b.input("x", TensorType::new(DType::F32, [Dim::dynamic("n", 0..=i64::MAX), 4.into()]));
+    let y = b.unary("exp", x).and_then(|y| b.mul(y, x)).unwrap();
+    b.output("y", y);
+    let options = Options { target: Target::Host, ..Options::default() };
+    let error = compile([("forward", b.finish().unwrap())], &options).unwrap_err();
+    assert!(error.to_string().contains("no upper bound"), "{error}");
+}
+
+#[test]
 fn nearest_upsampling_keeps_the_channels_last() {
     let calls = host_calls(&[floats(&[2, 3, 4, 5])], |b, x| {
         let y = conv(b, x[0], [8, 1, 1, 1])?;

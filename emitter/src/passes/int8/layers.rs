@@ -5,12 +5,12 @@ use arenite_runtime::ops::int8::{PANEL, scratch_len};
 use arenite_runtime::ops::mcu;
 
 use super::images::with_channels_last;
-use super::patterns::{MOST_BYTES, Quantized, Requantize};
+use super::patterns::{Quantized, Requantize};
 use super::weights::{Weights, in_panels, numbers};
 use crate::Target;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, TensorType, ValueId};
-use crate::passes::matching::{height_and_width, product};
+use crate::passes::matching::{MOST_BYTES, height_and_width, product};
 
 /// What linear layers and convolutions have in common.
 struct Layer {

@@ -5,13 +5,10 @@ use arenite_runtime::DType;
 use crate::Quantization;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Node, TensorType, ValueId};
-use crate::passes::matching::{call, is_f32, maker};
+use crate::passes::matching::{MOST_BYTES, call, is_f32, maker};
 
 pub(super) const QUANTIZE: &str = "quantized_decomposed::quantize_per_tensor";
 pub(super) const DEQUANTIZE: &str = "quantized_decomposed::dequantize_per_tensor";
-
-/// Past this, a tensor and its scratch might not both fit a program.
-pub(super) const MOST_BYTES: usize = 1 << 30;
 
 pub(super) fn is_i8(b: &Builder, value: ValueId) -> bool {
     b.type_of(value).tensor().is_some_and(|ty| ty.dtype == DType::I8)
