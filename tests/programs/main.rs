@@ -4,6 +4,7 @@
 mod common;
 
 mod banks;
+mod building;
 mod conds;
 mod endurance;
 mod erasure;

@@ -3,6 +3,7 @@
 //! A size is a polynomial in a normal form, so two that are equal as polynomials compare equal.
 //! Its bounds come from interval arithmetic: always safe, and exact where it is monotonic.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::{Add, Mul, RangeInclusive, Sub};
@@ -13,7 +14,9 @@ use std::{fmt, iter};
 const MAX_ATOMS: usize = 1024;
 
 /// The size of a dimension, or any other integer that shapes are computed from.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+///
+/// Two are equal if they are certain to be. Those that are not may still agree at run time.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Dim(Repr);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -24,7 +27,7 @@ enum Repr {
 }
 
 /// A factor that is not itself a polynomial.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Atom {
     Symbol { name: Arc<str>, min: i64, max: i64 },
     Apply(Function, Dim, Dim),
@@ -204,6 +207,23 @@ impl Atom {
             Function::Mod if b.0 >= 0 && b.1 > 0 => (0, b.1 - i64::from(b.1 < i64::MAX)),
             Function::FloorDiv | Function::Mod => (i64::MIN, i64::MAX),
         }
+    }
+}
+
+/// The order of the normal form. It says nothing of values, which is why a [`Dim`] has none.
+impl Ord for Atom {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let [left, right] = [self, other].map(|atom| match atom {
+            Self::Symbol { name, min, max } => (None, Some((name, min, max))),
+            Self::Apply(function, a, b) => (Some((function, &a.0, &b.0)), None),
+        });
+        left.cmp(&right)
+    }
+}
+
+impl PartialOrd for Atom {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -51,8 +51,7 @@ impl Builder {
         let mut sources: Vec<(Dim, String)> = Vec::new();
         for (input, axis, dim) in sizes {
             let place = format!("dimension {axis} of input {:?}", self.graph.values[input].name);
-            let size =
-                self.invoke("sym_size", args![input, axis], Vec::new(), vec![Type::Int(None)])?[0];
+            let size = self.read_size(input, axis)?;
             let linear = dim.linear();
             let source = sources
                 .iter()
@@ -74,6 +73,22 @@ impl Builder {
                 _ => self.compose_size(&dim)?.into(),
             };
             self.fail_unless_size("eq", size, wanted, &message)?;
+        }
+        Ok(())
+    }
+
+    /// Checks an integer that the caller gives against the bounds in its type. As with sizes, a
+    /// minimum of zero is only what PyTorch assumes while it traces.
+    pub(crate) fn assert_range(&mut self, number: ValueId, place: &str) -> Result<()> {
+        let Some(size) = self.size_of(&number.into()) else { return Ok(()) };
+        let (least, most) = size.range().into_inner();
+        if least > 0 {
+            let message = format!("{place} must be at least {least}");
+            self.fail_unless_size("ge", number, least.into(), &message)?;
+        }
+        if most < i64::MAX {
+            let message = format!("{place} must be at most {most}");
+            self.fail_unless_size("le", number, most.into(), &message)?;
         }
         Ok(())
     }

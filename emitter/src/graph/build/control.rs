@@ -25,7 +25,7 @@ impl Builder {
     }
 
     /// While `test` holds for the carries, replaces them by what `body` makes of them. Gives the
-    /// last ones.
+    /// last ones. A carry must keep its type, and so its sizes.
     pub fn while_loop(
         &mut self,
         initial: &[ValueId],
@@ -48,7 +48,8 @@ impl Builder {
     /// Runs `body` on the carries and on each row of the sequences. It gives the next carries,
     /// then any other rows. The result is the last carries, then those rows stacked.
     ///
-    /// With no carries this is a map.
+    /// The sequences must be of one length, and a carry must keep its type. With no carries this is
+    /// a map.
     pub fn scan(
         &mut self,
         initial: &[ValueId],
@@ -57,6 +58,12 @@ impl Builder {
     ) -> Result<Vec<ValueId>> {
         let first = sequences.first().ok_or_else(|| invalid!("a scan needs a sequence"))?;
         let length = self.ty(*first)?.dim(0)?;
+        for &sequence in sequences {
+            let other = self.ty(sequence)?.dim(0)?;
+            if other.fixed().zip(length.fixed()).is_some_and(|(other, length)| other != length) {
+                return Err(invalid!("a scan's sequences have {length:?} and {other:?} rows"));
+            }
+        }
         let carries = self.feeds(initial, Ok)?;
         let rows =
             self.feeds(sequences, |ty| ty.dim(0).map(|_| ty.with_dims(ty.dims[1..].to_vec())))?;
@@ -167,7 +174,8 @@ impl Builder {
     pub(crate) fn either(&self, a: &Arg, b: &Arg) -> Result<Type> {
         let ty =
             |arg: &Arg| self.ty(arg.value().ok_or_else(|| invalid!("an arm gives no tensor"))?);
-        let name = |axis| format!("{a:?} or {b:?}, dimension {axis}");
+        // Another cond may choose otherwise between the same two.
+        let name = |axis| format!("{a:?} or {b:?} of arm {}, dimension {axis}", self.scopes_opened);
         let (mut ty, other) = (ty(a)?, ty(b)?);
         if (ty.dtype, ty.rank()) != (other.dtype, other.rank()) {
             return Err(invalid!("a cond's arms give {ty:?} and {other:?}"));

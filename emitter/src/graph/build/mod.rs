@@ -9,6 +9,7 @@ mod shaping;
 mod sizes;
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 
 use arenite_runtime::{OperatorSet, ops};
@@ -17,8 +18,8 @@ use overloads::Overloads;
 use sizes::SizeSource;
 
 use super::{
-    Arg, Constant, Dim, Graph, Input, Node, Origin, Output, TensorType, Type, ValueId, Weight,
-    check_rank,
+    Arg, Constant, Dim, Graph, Input, Node, Origin, Output, TensorType, Type, Value, ValueId,
+    Weight, check_rank,
 };
 use crate::error::{Error, Result, invalid};
 
@@ -27,8 +28,12 @@ const MAX_VALUES: usize = 1 << 21;
 
 /// Builds a [`Graph`].
 ///
-/// Operators go by PyTorch's names and take PyTorch's arguments, with defaults for those left off
-/// the end. Values of another builder are a programming error, and may panic.
+/// It calls the runtime's operators, and decomposes nothing. They go by PyTorch's names and take
+/// PyTorch's arguments, with defaults for those left off the end.
+///
+/// The compiler trusts every type that it is given. So a result's type must be the one that the
+/// operator gives, and a dynamic input must have the sizes of its type: the program checks only
+/// their upper bounds. Values of another builder are a programming error, and may panic.
 pub struct Builder {
     graph: Graph,
     overloads: Overloads,
@@ -53,6 +58,12 @@ struct Home {
     serial: usize,
     /// The position of its node in the block. A loop's variable has none.
     node: Option<usize>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("values", &self.graph.values.len()).finish_non_exhaustive()
+    }
 }
 
 impl Default for Builder {
@@ -94,7 +105,8 @@ impl Builder {
         value
     }
 
-    /// Adds a parameter or a buffer. It is a constant unless [`assign`](Self::assign) makes it state.
+    /// Adds a parameter or a buffer. It is a constant unless [`assign`](Self::assign) makes it state,
+    /// which goes by its name.
     pub fn weight(&mut self, name: &str, initial: Constant) -> ValueId {
         let value = self.constant(initial.clone());
         self.graph.values[value].name = name.into();
@@ -127,6 +139,12 @@ impl Builder {
     /// The finished graph.
     pub fn finish(mut self) -> Result<Graph> {
         self.graph.results().try_for_each(|value| self.check_visible(value))?;
+        self.graph
+            .inputs
+            .iter()
+            .flat_map(|input| input.arg.values())
+            .try_for_each(|input| self.check_sizes(input))?;
+        self.check_state_names()?;
         self.graph.nodes = self.scopes.swap_remove(0).nodes;
         Ok(self.graph)
     }
@@ -216,9 +234,7 @@ impl Builder {
             let why = format!("it is past the limit of {MAX_VALUES} values; split it into methods");
             return Err(Error::PastLimit(why));
         }
-        for value in node.outputs.iter().map(|&output| &self.graph.values[output]) {
-            check_rank(&value.name, value.ty.tensor().map_or(0, TensorType::rank))?;
-        }
+        node.outputs.iter().try_for_each(|&output| self.check_sizes(output))?;
         let (outputs, position) = (node.outputs.clone(), self.scope().nodes.len());
         self.scope().nodes.push(node);
         outputs.iter().for_each(|&output| self.define(output, Some(position)));
@@ -238,6 +254,26 @@ impl Builder {
 
     fn open_scope(&self, home: &Home) -> Option<&Scope> {
         self.scopes.get(home.depth).filter(|scope| scope.serial == home.serial)
+    }
+
+    fn check_sizes(&self, value: ValueId) -> Result<()> {
+        let Value { name, ty, .. } = &self.graph.values[value];
+        let dims = ty.tensor().map_or(&[][..], TensorType::dims);
+        check_rank(name, dims.len())?;
+        match dims.iter().find(|dim| dim.fixed().is_some_and(i64::is_negative)) {
+            Some(_) => Err(invalid!("{name:?} has a negative size in its shape {dims:?}")),
+            None => Ok(()),
+        }
+    }
+
+    fn check_state_names(&self) -> Result<()> {
+        let mut is_state = HashMap::new();
+        for Weight { name, next, .. } in &self.graph.weights {
+            if is_state.insert(name, next.is_some()).is_some_and(|other| other || next.is_some()) {
+                return Err(invalid!("a state and another weight are named {name:?}; rename one"));
+            }
+        }
+        Ok(())
     }
 
     fn check_visible(&self, value: ValueId) -> Result<()> {

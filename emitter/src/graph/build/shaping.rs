@@ -7,7 +7,7 @@ use crate::error::{Result, invalid};
 use crate::graph::{Arg, Dim, TensorType, ValueId, broadcast, wrap_axis};
 
 impl Builder {
-    /// The same elements under another shape.
+    /// The same elements under another shape, which gives every size: none is -1.
     pub fn view(
         &mut self,
         x: ValueId,

@@ -82,6 +82,11 @@ impl Builder {
         Ok(self.invoke(&format!("executorch_prim::{name}.Scalar"), args, Vec::new(), vec![ty])?[0])
     }
 
+    /// The size that a tensor has at run time, whatever its type says.
+    pub(crate) fn read_size(&mut self, x: ValueId, axis: usize) -> Result<ValueId> {
+        Ok(self.invoke("sym_size", args![x, axis], Vec::new(), vec![Type::Int(None)])?[0])
+    }
+
     /// The number in a tensor of one element.
     pub(crate) fn item(&mut self, x: ValueId, ty: Type) -> Result<ValueId> {
         Ok(self.invoke("_local_scalar_dense", args![x], Vec::new(), vec![ty])?[0])
