@@ -120,6 +120,12 @@ impl<'a> AtenCall<'a> {
         twin.map(|twin| self.name = twin).is_some()
     }
 
+    /// Whether it is one of the overloads that ATen has for `out=`.
+    pub(crate) fn writes_to_arguments(&self) -> bool {
+        !self.name.contains("::")
+            && self.overload.split('_').any(|word| ["out", "values"].contains(&word))
+    }
+
     pub(crate) fn add_result(&mut self, ty: TensorType) {
         self.results.push(ty.into());
     }

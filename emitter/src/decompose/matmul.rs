@@ -19,6 +19,7 @@ pub(super) const ALL: &[Decomposition] = &[
         let y = outer(b, c.tensor("vec1")?, c.tensor("vec2")?)?;
         add_input(b, c, y)
     }),
+    one("kron", kron),
     one("linalg_cross cross", cross),
 ];
 
@@ -42,6 +43,20 @@ fn add_input(b: &mut Builder, c: &AtenCall<'_>, product: ValueId) -> Result<Valu
         _ => "self, product, beta=1, alpha=1: self * beta + product * alpha",
     };
     build(b, &c.with("product", product), formula)
+}
+
+/// Interleaves the operands' dimensions, so that each product has its place.
+fn kron(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let result = c.result()?;
+    let mut spread = |x, place: fn(Dim) -> [Dim; 2]| {
+        let x = b.at_least(x, result.rank())?;
+        b.view(x, b.ty(x)?.dims.into_iter().flat_map(place))
+    };
+    let blocks = spread(c.input()?, |size| [size, 1.into()])?;
+    let within = spread(c.tensor("other")?, |size| [1.into(), size])?;
+    let (blocks, within) = (b.cast(blocks, result.dtype)?, b.cast(within, result.dtype)?);
+    let products = b.mul(blocks, within)?;
+    b.view(products, result.dims)
 }
 
 fn cross(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {

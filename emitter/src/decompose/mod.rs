@@ -13,6 +13,7 @@ mod formula;
 mod indexing;
 #[cfg(test)]
 mod listing;
+mod losses;
 mod matmul;
 mod normalization;
 mod numbers;
@@ -39,6 +40,7 @@ const FAMILIES: &[(&str, &[Decomposition])] = &[
     ("Activations", pointwise::ACTIVATIONS),
     ("Elementwise", pointwise::ARITHMETIC),
     ("Reductions", reductions::ALL),
+    ("Losses", losses::ALL),
     ("Matrix products", matmul::ALL),
     ("Contractions", einsum::ALL),
     ("Convolution", convolution::ALL),

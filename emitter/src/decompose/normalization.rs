@@ -65,6 +65,13 @@ fn normalize(
 }
 
 fn batch_norm(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    // In 16 bits, a variance may overflow, and a mean lose more than the deviation.
+    let (narrow, statistic) = (c.result()?, c.optional_tensor("running_mean"));
+    let wide = statistic.map_or(Ok(narrow.dtype), |mean| b.ty(mean).map(|ty| ty.dtype))?;
+    if wide.size() > narrow.dtype.size() {
+        let call = c.with_input(b.cast(c.input()?, wide)?).giving([narrow.with_dtype(wide)]);
+        return batch_norm(b, &call).and_then(|y| b.cast(y, narrow.dtype));
+    }
     let (result, mut args) = (c.result()?, affine_args(b, c)?);
     if c.get("running_mean").is_none() {
         args.extend(args![true, 0.0]);

@@ -46,7 +46,7 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
     formula("rsub.Tensor", "self, other, alpha=1: sub(other, self * alpha)"),
     formula("addcmul", "self, tensor1, tensor2, value=1: self + value * tensor1 * tensor2"),
     formula("addcdiv", "self, tensor1, tensor2, value=1: self + value * tensor1 / tensor2"),
-    formula("lerp", "self, end, weight: self + weight * (end - self)"),
+    one("lerp", lerp),
     formula("exp2 special_exp2", "self: pow(2.0, self)"),
     formula("float_power", "self, exponent: pow(self, exponent)"),
     formula("frac", "self: self - trunc(self)"),
@@ -72,7 +72,7 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
     formula(
         "isclose",
         "self, other, rtol=1e-5, atol=1e-8, equal_nan=0: gap = abs(self * 1.0 - other * 1.0); \
-         self == other or gap <= atol + abs(other * rtol) and not isinf(gap) \
+         self == other or gap <= atol + abs(other * rtol) and not isinf(gap) and atol + rtol \
          or isnan(self) and isnan(other) and equal_nan",
     ),
     formula(
@@ -136,6 +136,19 @@ pub(super) fn inference_only(training: bool) -> Result<()> {
 fn dropout(_: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     inference_only(c.flag("train", true) && c.float_or("p", 0.5)? > 0.0)?;
     c.input()
+}
+
+/// Counts from the nearer end, so that both ends are exact.
+fn lerp(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let body = match c.arg("weight")?.scalar().map(|weight| weight.to_f64().abs() < 0.5) {
+        Some(true) => "self + weight * (end - self)",
+        Some(false) => "end + (weight - 1) * (end - self)",
+        None => {
+            "near = abs(weight) < 0.5; \
+             where(near, self, end) + where(near, weight, weight - 1) * (end - self)"
+        }
+    };
+    build(b, c, &format!("self, end, weight: {body}"))
 }
 
 fn nan_to_num(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {

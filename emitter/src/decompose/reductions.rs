@@ -21,7 +21,11 @@ pub(super) const ALL: &[Decomposition] = &[
          log(sum(exp(self - top))) + top",
     ),
     formula("count_nonzero", "self, dim=None: sum(self != 0)"),
-    formula("nansum", "self, dim=None: sum(where(isnan(self), 0, self))"),
+    one("nansum", |b, c| {
+        let numbers = evaluate(b, "x: where(isnan(x), 0, x)", args![c.input()?])?;
+        let terms = b.cast(numbers, c.result()?.dtype)?;
+        build(b, &c.with_input(terms), "self, dim=None: sum(self)")
+    }),
     formula(
         "nanmean",
         "self, dim=None: gap = isnan(self); sum(where(gap, 0, self)) / sum(not gap)",
@@ -47,8 +51,6 @@ pub(super) const ALL: &[Decomposition] = &[
     one("cosine_similarity", cosine_similarity),
     one("cdist", |b, c| c.with("p", c.arg_or("p", 2.0)).forward_one_to(b, "_cdist_forward")),
     one("pdist", |b, c| c.forward_one_to(b, "_pdist_forward")),
-    one("mse_loss", |b, c| loss(b, c, "pow(self - target, 2)")),
-    one("l1_loss", |b, c| loss(b, c, "abs(self - target)")),
     one("diff", diff),
     one("argsort", |b, c| {
         let results = [b.ty(c.input()?)?, c.result()?];
@@ -56,6 +58,7 @@ pub(super) const ALL: &[Decomposition] = &[
     }),
     one("msort", |b, c| Ok(sorted(b, c.input()?, 0)?[0])),
     many("kthvalue", kthvalue),
+    many("median", median),
 ];
 
 fn all(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
@@ -108,15 +111,6 @@ fn cosine_similarity(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     build(b, &c.with("x1", both[0]).with("x2", both[1]), formula)
 }
 
-fn loss(b: &mut Builder, c: &AtenCall<'_>, each: &str) -> Result<ValueId> {
-    let reduction = match c.int_or("reduction", 1)? {
-        0 => "",
-        1 => "mean",
-        _ => "sum",
-    };
-    build(b, c, &format!("self, target: {reduction}({each})"))
-}
-
 fn diff(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     let (dim, dtype, times) = (c.int_or("dim", -1)?, c.result()?.dtype, c.int_or("n", 1)?);
     if times > 64 {
@@ -148,4 +142,24 @@ fn kthvalue(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {
         b.view(picked, dims.clone())
     };
     sorted(b, x, dim)?.into_iter().map(|all| pick(b, all)).collect()
+}
+
+/// The lower of the two middle elements, or else the first NaN.
+fn median(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {
+    let x =
+        if c.get("dim").is_some() { b.at_least(c.input()?, 1)? } else { b.flatten(c.input()?)? };
+    let (mut ty, dim) = (b.ty(x)?, c.int_or("dim", 0)?);
+    let (axis, half) = (ty.axis(dim)?, (ty.dim(dim)? + 1).floor_div(&2.into()));
+    ty.dims[axis] = half.clone();
+    let types = vec![ty.clone(), ty.with_dtype(DType::I64)];
+    let lower = b.call_many("topk", args![x, half, axis, false], types)?[1];
+    let middle = b.select(lower, dim, -1)?;
+    let middle = b.unsqueeze(middle, axis as i64)?;
+
+    let gaps = b.pointwise_to(DType::Bool, "isnan", args![x])?;
+    let (has_gap, marks) = (b.reduce("any", gaps, &[axis])?, b.cast(gaps, DType::U8)?);
+    let first_gap = b.call("argmax", args![marks, axis, true], b.ty(middle)?)?;
+    let index = b.choose(has_gap, first_gap, middle)?;
+    let value = b.call("gather", args![x, axis, index], b.ty(index)?.with_dtype(ty.dtype))?;
+    [value, index].into_iter().zip(c.tensor_results()).map(|(y, ty)| b.view(y, ty.dims)).collect()
 }

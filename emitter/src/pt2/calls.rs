@@ -23,6 +23,9 @@ impl<'a> Importer<'a> {
         call.set_layout(from.and_then(layout));
         let in_place = first.filter(|_| call.make_functional());
         let target = node.argument("out").or(in_place).and_then(|target| self.alias(target));
+        if target.is_none() && call.writes_to_arguments() {
+            return Err(unsupported!("its `out=` has several tensors; assign its results instead"));
+        }
         let (values, aliasing) = self.apply(b, node, &mut call)?;
 
         if let (Aliasing::OfEachTensor, Some(tensors)) = (aliasing, node.argument("tensors")) {
