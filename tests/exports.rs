@@ -84,6 +84,22 @@ fn composite_operators_give_pytorchs_answers() {
 }
 
 #[test]
+fn medians_and_losses_give_pytorchs_answers() {
+    gives_pytorchs_answers("scores");
+}
+
+#[test]
+fn decompositions_keep_their_precision_at_the_extremes() {
+    gives_pytorchs_answers("extremes");
+}
+
+#[test]
+fn a_write_to_several_tensors_by_out_is_refused() {
+    let message = import(export("several_outs"), &[]).unwrap_err().to_string();
+    assert!(message.contains("`out=` has several tensors"), "{message}");
+}
+
+#[test]
 fn a_write_through_any_view_shows_in_every_other() {
     gives_pytorchs_answers("writes");
 }
@@ -116,6 +132,21 @@ fn derived_sizes_must_have_their_form() {
     gives_pytorchs_answers("derived_sizes");
     refuses("derived_sizes", [ones(&[7]), ones(&[4])], r#"input "x" must have the form 2*"#);
     refuses("derived_sizes", [ones(&[8]), ones(&[4])], r#"input "y" must be s"#);
+}
+
+#[test]
+fn inputs_must_take_the_branches_that_were_traced() {
+    gives_pytorchs_answers("traced_branch");
+    refuses("traced_branch", [ones(&[3]), ones(&[6])], "(L['x'].size()[0] % 2) == 0");
+    refuses("traced_branch", [ones(&[6]), ones(&[4])], "L['x'].size()[0] < L['y'].size()[0]");
+}
+
+#[test]
+fn a_dynamic_integer_must_keep_to_its_range_and_its_branch() {
+    gives_pytorchs_answers("traced_integer");
+    refuses("traced_integer", [ones(&[3]), integer(1)], r#"input "y" must be at least 3"#);
+    refuses("traced_integer", [ones(&[3]), integer(9)], r#"input "y" must be at most 8"#);
+    refuses("traced_integer", [ones(&[3]), integer(4)], "(L['y'] % 2) != 0");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod calls;
 mod checkpoint;
 mod control;
 mod frames;
+mod guards;
 mod importer;
 mod json;
 mod pickle;

@@ -29,6 +29,8 @@ pub(super) struct Version {
 pub(super) struct Export {
     pub(super) graph_module: GraphModule,
     pub(super) range_constraints: HashMap<String, RangeConstraint>,
+    #[serde(default)]
+    pub(super) guards_code: Vec<String>,
 }
 
 #[derive(Deserialize)]

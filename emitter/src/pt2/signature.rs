@@ -6,20 +6,28 @@ use arenite_runtime::DType;
 
 use super::arguments::names;
 use super::importer::{Binding, Context, Importer};
-use super::schema::{Argument, Export, GraphModule, InputSpec, OutputSpec};
+use super::schema::{Argument, Export, GraphModule, InputSpec, Named, OutputSpec};
 use super::weights::{Stored, Weights};
-use super::{ImportOptions, bounds};
+use super::{ImportOptions, bounds, guards};
 use crate::Error;
 use crate::decompose::Decompositions;
 use crate::error::{Result, unsupported};
 use crate::graph::{Arg, Builder, Graph, TensorType, Type, ValueId, Weight};
 
-/// The values that a graph may change, each by its name in the signature.
+/// The values that a graph is given, each by its name in the signature.
 #[derive(Default)]
-struct Mutable<'a> {
+struct Given<'a> {
     placeholders: Vec<(&'a Argument, ValueId)>,
     weights: HashMap<&'a str, ValueId>,
-    inputs: HashMap<&'a str, ValueId>,
+    /// All of the user's, in order. One that was fixed at export may have no name.
+    inputs: Vec<(&'a str, Arg)>,
+}
+
+impl<'a> Given<'a> {
+    fn input(&mut self, name: &'a str, arg: Arg) -> Arg {
+        self.inputs.push((name, arg.clone()));
+        arg
+    }
 }
 
 pub(super) fn import(
@@ -31,7 +39,7 @@ pub(super) fn import(
     let mut context =
         Context { sizes, decompositions: Decompositions::new(), unsupported: Vec::new() };
     let mut b = Builder::with_operators(options.operators);
-    let outcome = method(&mut b, Importer::new(&mut context, &module.graph), module, weights);
+    let outcome = method(&mut b, Importer::new(&mut context, &module.graph), export, weights);
     if !context.unsupported.is_empty() {
         return Err(Error::UnsupportedNodes(context.unsupported));
     }
@@ -47,24 +55,25 @@ pub(super) fn import(
 fn method<'a>(
     b: &mut Builder,
     mut importer: Importer<'a>,
-    module: &'a GraphModule,
+    export: &'a Export,
     weights: &Weights<'_>,
 ) -> Result<()> {
-    let GraphModule { graph, signature, .. } = module;
+    let module @ GraphModule { graph, signature, .. } = &export.graph_module;
     if (graph.inputs.len(), graph.outputs.len())
         != (signature.input_specs.len(), signature.output_specs.len())
     {
         return Err(Error::Damaged("its signature does not match its graph".to_owned()));
     }
-    let mutable = inputs(b, &mut importer, module, weights)?;
+    let given = inputs(b, &mut importer, module, weights)?;
     b.assert_input_sizes()?;
+    guards::assert_all(b, &export.guards_code, &given.inputs)?;
     let results = importer.run(b)?;
-    for &(placeholder, value) in &mutable.placeholders {
+    for &(placeholder, value) in &given.placeholders {
         if let Some(next) = importer.written(b, placeholder)? {
             b.assign(value, next)?;
         }
     }
-    outputs(b, results, module, &mutable)
+    outputs(b, results, module, &given)
 }
 
 fn inputs<'a>(
@@ -72,15 +81,15 @@ fn inputs<'a>(
     importer: &mut Importer<'a>,
     module: &'a GraphModule,
     weights: &Weights<'_>,
-) -> Result<Mutable<'a>> {
-    let mut mutable = Mutable::default();
+) -> Result<Given<'a>> {
+    let mut given = Given::default();
     let placeholders = module.graph.inputs.iter().zip(&module.signature.input_specs);
     for (position, (placeholder, spec)) in placeholders.enumerate() {
         let arg = match (spec, names(placeholder).first()) {
             (InputSpec::Weight(weight), Some(&(name, _))) => match weights.get(&weight.name)? {
                 Stored::Tensor(initial) => {
                     let value = b.weight(&weight.name, initial);
-                    mutable.weights.insert(&weight.name, value);
+                    given.weights.insert(&weight.name, value);
                     value.into()
                 }
                 Stored::Subclass { class, attributes } => {
@@ -89,15 +98,13 @@ fn inputs<'a>(
                 }
             },
             (InputSpec::UserInput(_), Some(&(name, kind))) => {
-                let arg = user_input(b, name, importer.type_of(name, kind)?)?;
-                mutable.inputs.extend(arg.value().map(|value| (name, value)));
-                arg
+                given.input(name, user_input(b, name, importer.type_of(name, kind)?)?)
             }
-            (InputSpec::ConstantInput(named), _) => {
-                fixed_input(b, importer, &named.name, placeholder)?
+            (InputSpec::ConstantInput(Named { name }), _) => {
+                given.input(name, fixed_input(b, importer, name, placeholder)?)
             }
             (InputSpec::UserInput(_), None) => {
-                fixed_input(b, importer, &format!("input{position}"), placeholder)?
+                given.input("", fixed_input(b, importer, &format!("input{position}"), placeholder)?)
             }
             _ => {
                 return Err(unsupported!(
@@ -105,17 +112,17 @@ fn inputs<'a>(
                 ));
             }
         };
-        mutable.placeholders.extend(arg.value().map(|value| (placeholder, value)));
+        given.placeholders.extend(arg.value().map(|value| (placeholder, value)));
         importer.bind(b, placeholder, arg);
     }
-    Ok(mutable)
+    Ok(given)
 }
 
 fn outputs(
     b: &mut Builder,
     results: Vec<Arg>,
     module: &GraphModule,
-    mutable: &Mutable<'_>,
+    given: &Given<'_>,
 ) -> Result<()> {
     let outputs = module.graph.outputs.iter().zip(&module.signature.output_specs);
     for (position, (result, (output, spec))) in results.into_iter().zip(outputs).enumerate() {
@@ -125,13 +132,14 @@ fn outputs(
                 b.output_arg(&name.unwrap_or_else(|| format!("output{position}")), result);
                 continue;
             }
-            OutputSpec::WeightMutation(weight) => mutable.weights.get(weight.name.as_str()),
+            OutputSpec::WeightMutation(weight) => given.weights.get(weight.name.as_str()).copied(),
             OutputSpec::UserInputMutation { user_input_name } => {
-                mutable.inputs.get(user_input_name.as_str())
+                let input = given.inputs.iter().find(|(name, _)| name == user_input_name);
+                input.and_then(|(_, arg)| arg.value())
             }
             OutputSpec::Token(_) | OutputSpec::Training(_) => return Err(Error::TrainingMode),
         };
-        let (&target, next) = target
+        let (target, next) = target
             .zip(result.value())
             .ok_or_else(|| Error::Damaged("it mutates what it lacks".to_owned()))?;
         b.assign(target, next)?;
@@ -177,7 +185,9 @@ fn user_input(b: &mut Builder, name: &str, ty: Type) -> Result<Arg> {
     };
     let dtype = if ty == Type::Float { DType::F64 } else { DType::of(zero) };
     let boxed = b.input(name, TensorType::scalar(dtype));
-    b.item(boxed, ty).map(Arg::Value)
+    let number = b.item(boxed, ty)?;
+    b.assert_range(number, &format!("input {name:?}"))?;
+    Ok(number.into())
 }
 
 fn fixed_input(
