@@ -1,6 +1,6 @@
 //! What the builder refuses, and what it knows of sizes.
 
-use arenite::emitter::{Builder, Constant, Dim, Options, TensorType, args};
+use arenite::emitter::{Builder, Dim, Options, TensorType, args};
 use arenite::runtime::DType;
 
 use crate::common::{call, image_of, with_method};
@@ -38,12 +38,4 @@ fn a_scan_over_sequences_of_two_lengths_is_refused() {
     let sequences = [b.input("x", floats(&[2])), b.input("y", floats(&[3]))];
     let error = b.scan(&[], &sequences, |_, _, rows| Ok(rows.to_vec())).unwrap_err();
     assert!(error.to_string().contains("2 and 3 rows"), "{error}");
-}
-
-#[test]
-fn a_state_may_not_share_its_name() {
-    let mut b = Builder::new();
-    let [state, other] = [(); 2].map(|()| b.weight("w", Constant::new(&[1], &[0.0_f32]).unwrap()));
-    b.assign(state, other).unwrap();
-    assert!(b.finish().unwrap_err().to_string().contains(r#"named "w""#));
 }

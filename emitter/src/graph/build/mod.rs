@@ -144,7 +144,6 @@ impl Builder {
             .iter()
             .flat_map(|input| input.arg.values())
             .try_for_each(|input| self.check_sizes(input))?;
-        self.check_state_names()?;
         self.graph.nodes = self.scopes.swap_remove(0).nodes;
         Ok(self.graph)
     }
@@ -264,16 +263,6 @@ impl Builder {
             Some(_) => Err(invalid!("{name:?} has a negative size in its shape {dims:?}")),
             None => Ok(()),
         }
-    }
-
-    fn check_state_names(&self) -> Result<()> {
-        let mut is_state = HashMap::new();
-        for Weight { name, next, .. } in &self.graph.weights {
-            if is_state.insert(name, next.is_some()).is_some_and(|other| other || next.is_some()) {
-                return Err(invalid!("a state and another weight are named {name:?}; rename one"));
-            }
-        }
-        Ok(())
     }
 
     fn check_visible(&self, value: ValueId) -> Result<()> {
