@@ -5,12 +5,32 @@
 
 use super::{Number, Real};
 
-/// The sum of `term` of each value, in independent parts that can be the lanes of a vector.
+/// How many values are summed from zero. A long running sum of like values rounds the same way at
+/// each step, and a norm magnifies that drift wherever the variance is small.
+const BLOCK: usize = 1024;
+
+/// The sum of `term` of each value of each run. What adding a block rounds off goes into the next.
 #[inline(always)]
-pub(super) fn sum_of<T: Number<Sum: Real>>(
-    values: &[T],
-    term: impl Fn(T::Sum) -> T::Sum,
+pub(super) fn sum_of<'a, T: Number<Sum: Real> + 'a>(
+    runs: impl IntoIterator<Item = &'a [T]>,
+    term: impl Fn(T::Sum) -> T::Sum + Copy,
 ) -> T::Sum {
+    let zero = T::Sum::default();
+    let (mut total, mut rounded_off) = (zero, zero);
+    for run in runs {
+        for block in run.chunks(BLOCK) {
+            let (before, sum) = (total, sum_of_block(block, term) + rounded_off);
+            total = before + sum;
+            let is_finite = total * zero == zero;
+            rounded_off = if is_finite { (before - total) + sum } else { zero };
+        }
+    }
+    total
+}
+
+/// In independent parts that can be the lanes of a vector.
+#[inline(always)]
+fn sum_of_block<T: Number<Sum: Real>>(values: &[T], term: impl Fn(T::Sum) -> T::Sum) -> T::Sum {
     let (chunks, rest) = values.as_chunks::<16>();
     let mut parts = [T::Sum::default(); 16];
     for chunk in chunks {
@@ -40,15 +60,9 @@ impl<R: Real> Moments<R> {
     pub(crate) fn of<'a, T: Number<Sum = R> + 'a>(
         runs: impl Iterator<Item = &'a [T]> + Clone,
     ) -> Self {
-        let (mut count, mut sum, mut squares) = (0, R::default(), R::default());
-        for run in runs.clone() {
-            count += run.len();
-            sum = sum + sum_of(run, |x| x);
-        }
-        let mean = sum / R::from_count(count.max(1));
-        for run in runs {
-            squares = squares + sum_of(run, |x| (x - mean) * (x - mean));
-        }
+        let count: usize = runs.clone().map(<[T]>::len).sum();
+        let mean = sum_of(runs.clone(), |x| x) / R::from_count(count.max(1));
+        let squares = sum_of(runs, |x| (x - mean) * (x - mean));
         Moments { mean, variance: squares / R::from_count(count) }
     }
 
@@ -112,5 +126,19 @@ mod tests {
         let values: Vec<f32> = (0..50).map(|i| 10_000.0 + (i % 2) as f32).collect();
         let moments = Moments::of([&values[..37], &values[37..]].into_iter());
         assert_eq!(moments, Moments { mean: 10_000.5, variance: 0.25 });
+    }
+
+    #[test]
+    fn the_mean_of_a_large_flat_image_does_not_drift_in_one_run_or_in_many() {
+        let values = std::vec![0.7_f32; 1 << 20];
+        for run in [1, 100, values.len()] {
+            let mean = Moments::of(values.chunks(run)).mean;
+            assert!((mean - 0.7).abs() < 1e-6, "{mean} in runs of {run}");
+        }
+    }
+
+    #[test]
+    fn a_sum_with_an_infinite_term_is_infinite() {
+        assert_eq!(sum_of([&[f32::INFINITY][..], &[1.0]], |x| x), f32::INFINITY);
     }
 }

@@ -161,7 +161,7 @@ fn average_planes<T: Number<Sum: Real>>(input: &[T], out: &mut [T]) {
         #[inline(always)]
         || {
             for (plane, out) in input.chunks_exact(len).zip(out) {
-                *out = T::narrow(sum_of(plane, |x| x) / T::Sum::from_count(len));
+                *out = T::narrow(sum_of([plane], |x| x) / T::Sum::from_count(len));
             }
         },
     );

@@ -1,9 +1,17 @@
 //! Pooling with channels last.
 
+use core::ops::Range;
+
 use crate::cores::{Cores, PER_VALUE};
 use crate::linalg::pool::every;
-use crate::linalg::{Divisor, Pool};
+use crate::linalg::{Axis, Divisor, Pool, blocks};
 use crate::simd::{Kernel, Simd, Vector};
+
+/// Vectors of channels that are folded side by side, to hide the latency.
+const GROUP: usize = 4;
+
+/// A larger window is summed in blocks, since one long running sum would drift.
+const TERMS: usize = 256;
 
 impl Pool {
     /// Pools `[_, height, width, channels]`: the average if there is a divisor, and else the maximum.
@@ -60,10 +68,7 @@ impl Kernel for Line<'_> {
 
 impl Line<'_> {
     #[inline(always)]
-    fn fold<S: Simd>(self, simd: S, start: f32, combine: impl Fn(S::F32, S::F32) -> S::F32) {
-        /// Vectors of channels that are folded side by side, to hide the latency.
-        const GROUP: usize = 4;
-
+    fn fold<S: Simd>(self, simd: S, start: f32, combine: impl Fn(S::F32, S::F32) -> S::F32 + Copy) {
         let Line { pool, image, y, channels, divisor, out } = self;
         let [_, height, width] = pool.window.0;
         let rows = pool.sources(&height, y);
@@ -75,15 +80,13 @@ impl Line<'_> {
                 let firsts: [usize; GROUP] = core::array::from_fn(|i| {
                     ((group * GROUP + i) * S::LANES).min(channels - S::LANES)
                 });
-                let mut results = [simd.splat(start); GROUP];
-                for y in every(height.dilation, &ranges[1]) {
-                    for x in every(width.dilation, &ranges[2]) {
-                        let pixel = &image[(y * width.input + x) * channels..][..channels];
-                        for (result, first) in results.iter_mut().zip(firsts) {
-                            *result = combine(*result, simd.load(&pixel[first..]));
-                        }
-                    }
-                }
+                let pixels = Pixels { image, height, width, channels, firsts };
+                let [_, rows, columns] = &ranges;
+                let results = if divisor.is_some() && rows.len() * columns.len() > TERMS {
+                    pixels.sum_in_blocks(simd, [rows, columns])
+                } else {
+                    pixels.fold(simd, [rows, columns], start, combine)
+                };
                 for (mut result, first) in results.into_iter().zip(firsts) {
                     if let Some(divisor) = divisor {
                         result = result / simd.splat(divisor);
@@ -92,5 +95,64 @@ impl Line<'_> {
                 }
             }
         }
+    }
+}
+
+/// A group of vectors in each pixel of an image.
+struct Pixels<'a> {
+    image: &'a [f32],
+    height: Axis,
+    width: Axis,
+    channels: usize,
+    /// The first channel of each vector.
+    firsts: [usize; GROUP],
+}
+
+impl Pixels<'_> {
+    #[inline(always)]
+    fn fold<S: Simd>(
+        &self,
+        simd: S,
+        [rows, columns]: [&Range<usize>; 2],
+        start: f32,
+        combine: impl Fn(S::F32, S::F32) -> S::F32,
+    ) -> [S::F32; GROUP] {
+        let Self { image, height, width, channels, firsts } = *self;
+        let mut results = [simd.splat(start); GROUP];
+        for y in every(height.dilation, rows) {
+            for x in every(width.dilation, columns) {
+                let pixel = &image[(y * width.input + x) * channels..][..channels];
+                for (result, first) in results.iter_mut().zip(firsts) {
+                    *result = combine(*result, simd.load(&pixel[first..]));
+                }
+            }
+        }
+        results
+    }
+
+    /// The sums of a window that is not dilated, in blocks of about the square root of its size.
+    #[inline(always)]
+    fn sum_in_blocks<S: Simd>(
+        &self,
+        simd: S,
+        [rows, columns]: [&Range<usize>; 2],
+    ) -> [S::F32; GROUP] {
+        let terms = (rows.len() * columns.len()).isqrt().max(TERMS);
+        let mut totals = [simd.zero(); GROUP];
+        for rows in blocks(rows.clone(), terms.div_ceil(columns.len())) {
+            for columns in blocks(columns.clone(), terms) {
+                let sums = self.fold(
+                    simd,
+                    [&rows, &columns],
+                    0.0,
+                    #[inline(always)]
+                    |sum, x| sum + x,
+                );
+                for (total, sum) in totals.iter_mut().zip(sums) {
+                    *total = *total + sum;
+                }
+            }
+        }
+        totals
     }
 }

@@ -223,6 +223,36 @@ fn a_linear_layer_applies_its_function_once_across_blocks_of_rows() {
 }
 
 #[test]
+fn the_average_of_a_large_flat_image_does_not_drift_whatever_its_shape() {
+    let image = std::vec![0.7; 500 * 500];
+    for sizes in [[1, 500, 500], [1, 1, 250_000], [1, 250_000, 1]] {
+        let window = Window(sizes.map(|input| Axis { input, ..Axis::UNIT }));
+        let run = |cores: Cores<'_>| {
+            let mut out = junk(1);
+            let pool = Pool { window, adaptive: true };
+            pool.channels_last(cores, (&image, 1), Some(Divisor::Inputs), &mut out);
+            out
+        };
+        assert_on_all_cores(run, &[0.7], 1e-5);
+    }
+}
+
+#[test]
+fn a_large_window_takes_each_pixel_once() {
+    let (channels, sizes) = (19, [1, 7, 301]);
+    let window = Window(sizes.map(|input| Axis { input, ..Axis::UNIT }));
+    let (pool, planes) = (Pool { window, adaptive: true }, whole_numbers(channels * 7 * 301, 1));
+    let mut want = junk(channels);
+    pool.average(&planes, Divisor::Inputs, &mut want);
+    let run = |cores: Cores<'_>| {
+        let (image, mut out) = (transposed(&planes, channels), junk(channels));
+        pool.channels_last(cores, (&image, channels), Some(Divisor::Inputs), &mut out);
+        out
+    };
+    assert_on_all_cores(run, &want, 0.0);
+}
+
+#[test]
 fn a_long_sum_keeps_terms_that_a_running_sum_would_drop() {
     let mut input = [1.0; 1024];
     input[..128].fill(131_072.0);
