@@ -27,7 +27,7 @@ impl Axis {
         let reach = self.kernel.checked_sub(1)?.checked_mul(self.dilation)?;
         let padded = self.padding.checked_mul(2)?.checked_add(self.input)?;
         let small = reach.max(padded).max(self.stride).max(self.dilation) < Self::LIMIT;
-        (small && self.stride > 0 && self.dilation > 0).then_some(reach + 1)
+        (small && self.stride > 0 && self.dilation > 0).then(|| reach + 1)
     }
 
     /// Sets `output` to the number of windows that fit, or gives `None` if none does. With
@@ -154,5 +154,6 @@ mod tests {
         for bad in [axis(4, 0, 1, 0), axis(4, 1, 0, 0), axis(4, huge, 1, 0), axis(4, 1, 1, huge)] {
             assert_eq!((bad.fit(true), bad.fit_transposed(0)), (None, None), "{bad:?}");
         }
+        assert_eq!(Axis { dilation: huge, ..axis(4, 2, 1, 0) }.fit(false), None);
     }
 }
