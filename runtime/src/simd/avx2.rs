@@ -17,6 +17,12 @@ pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Avx2(()))
 }
 
+#[cfg(test)]
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn run_doubled<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run(Twice::<_, 32>(Avx2(())))
+}
+
 impl Avx2 {
     intrinsics! {
         fn first_lanes(self, count: usize) -> __m256i {
@@ -34,12 +40,12 @@ impl Avx2 {
 
 impl Simd for Avx2 {
     type F32 = F32x8;
-    type Wide = Twice<Self>;
+    type Wide = Twice<Self, 8>;
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
 
     #[inline(always)]
-    fn wide(self) -> Twice<Self> {
+    fn wide(self) -> Self::Wide {
         Twice(self)
     }
 

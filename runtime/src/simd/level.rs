@@ -24,16 +24,20 @@ pub(crate) trait Kernel {
 /// variable `ARENITE_SIMD` does the same: set it to a [name](Level::name), and it is ignored unless
 /// the CPU has that level. Levels round differently, so results may differ in their last bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Level(Kind);
+pub struct Level(pub(super) Kind);
 
 /// The levels of this target, from worst to best. A CPU that has one has all before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Scalar,
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     Neon,
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     Avx2,
+    /// The lanes, tiles and tails of AVX-512 in the instructions of AVX2, so that they are tested
+    /// on a CPU without it.
+    #[cfg(all(test, target_arch = "x86_64", target_feature = "sse2"))]
+    Doubled,
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     Avx512,
 }
@@ -45,6 +49,8 @@ const KINDS: &[(Kind, &str, usize)] = &[
     (Kind::Neon, "neon", super::neon::Neon::LANES),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     (Kind::Avx2, "avx2", super::avx2::Avx2::LANES),
+    #[cfg(all(test, target_arch = "x86_64", target_feature = "sse2"))]
+    (Kind::Doubled, "doubled", 2 * super::avx2::Avx2::LANES),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     (Kind::Avx512, "avx512", super::avx512::Avx512::LANES),
 ];
@@ -112,6 +118,9 @@ impl Level {
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: a `Level` is only ever made for instructions that the CPU has.
             Kind::Avx2 => unsafe { super::avx2::run(kernel) },
+            #[cfg(all(test, target_arch = "x86_64", target_feature = "sse2"))]
+            // SAFETY: as above.
+            Kind::Doubled => unsafe { super::avx2::run_doubled(kernel) },
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: as above.
             Kind::Avx512 => unsafe { super::avx512::run(kernel) },
@@ -171,6 +180,9 @@ fn best() -> Kind {
     if !has(extended, AVX2) || !has(saved, SAVES_YMM) {
         Kind::Scalar
     } else if !has(extended, BMI2_AVX512_F_DQ_BW_VL) || !has(saved, SAVES_ZMM) {
+        #[cfg(test)]
+        return Kind::Doubled;
+        #[cfg(not(test))]
         Kind::Avx2
     } else {
         Kind::Avx512

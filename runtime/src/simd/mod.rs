@@ -1,13 +1,13 @@
-//! Vector instructions behind one small abstraction.
-//!
-//! An algorithm is written once, against `Simd` and `Vector`, as a `Kernel`. `Level::run`
-//! compiles it for every instruction set of the target and picks one at run time. Everything that
-//! a kernel calls must be `#[inline(always)]`: code that is not inlined is compiled for the
-//! baseline CPU, where it is still right but very slow.
-//!
-//! A plain loop needs none of this. Wrap it in `vectorized` and leave the rest to the compiler.
+//! Which vector instructions the kernels use. They pick the best [`Level`] by themselves.
 
-#![allow(unsafe_code)]
+// An algorithm is written once, against `Simd` and `Vector`, as a `Kernel`. `Level::run` compiles
+// it for every instruction set of the target and picks one at run time. Everything that a kernel
+// calls must be `#[inline(always)]`: code that is not inlined is compiled for the baseline CPU,
+// where it is still right but very slow.
+//
+// A plain loop needs none of this. Wrap it in `vectorized` and leave the rest to the compiler.
+
+#![allow(unsafe_code, reason = "intrinsics, and loads whose bounds are checked outside their loop")]
 
 /// Defines methods whose bodies only call intrinsics that work on registers.
 #[cfg(any(target_feature = "sse2", target_feature = "neon"))]

@@ -13,12 +13,12 @@ pub(super) struct F32x4(float32x4_t);
 
 impl Simd for Neon {
     type F32 = F32x4;
-    type Wide = Twice<Self>;
+    type Wide = Twice<Self, 16>;
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
 
     #[inline(always)]
-    fn wide(self) -> Twice<Self> {
+    fn wide(self) -> Self::Wide {
         Twice(self)
     }
 

@@ -7,25 +7,25 @@ use core::ops::{Add, Div, Mul, Sub};
 
 use super::vector::{Indices, MAX_LANES, Simd, Vector};
 
-/// `S` has at most half of [`MAX_LANES`].
+/// `S` has at most half of [`MAX_LANES`]. Tiles are sized for `PAIRS` pairs in registers.
 #[derive(Clone, Copy)]
-pub(super) struct Twice<S>(pub(super) S);
+pub(super) struct Twice<S, const PAIRS: usize>(pub(super) S);
 
 #[derive(Clone, Copy)]
 pub(super) struct Pair<V>(V, V);
 
-impl<S: Simd> Twice<S> {
+impl<S: Simd, const PAIRS: usize> Twice<S, PAIRS> {
     #[inline(always)]
     fn halves(values: &[f32]) -> (&[f32], &[f32]) {
         values.split_at(values.len().min(S::LANES))
     }
 }
 
-impl<S: Simd> Simd for Twice<S> {
+impl<S: Simd, const PAIRS: usize> Simd for Twice<S, PAIRS> {
     type F32 = Pair<S::F32>;
     type Wide = Self;
     const LANES: usize = 2 * S::LANES;
-    const REGISTERS: usize = S::REGISTERS / 2;
+    const REGISTERS: usize = PAIRS;
 
     #[inline(always)]
     fn wide(self) -> Self {

@@ -9,17 +9,18 @@ use bytemuck::cast;
 
 use super::{IntegerKernel, Integers, Levels, PANEL, Rescale};
 
+/// Tiles are sized for `PAIRS` pairs in registers.
 #[derive(Clone, Copy)]
-struct Avx2(());
+struct Avx2<const PAIRS: usize>(());
 
 type Pair = [__m256i; 2];
 
 #[target_feature(enable = "avx2")]
-pub(super) fn run(kernel: impl IntegerKernel) {
-    kernel.run(Avx2(()));
+pub(super) fn run<const PAIRS: usize>(kernel: impl IntegerKernel) {
+    kernel.run(Avx2::<PAIRS>(()));
 }
 
-impl Avx2 {
+impl<const PAIRS: usize> Avx2<PAIRS> {
     intrinsics! {
         fn add_products(self, sums: __m256i, left: __m256i, right: __m256i) -> __m256i {
             _mm256_add_epi32(sums, _mm256_madd_epi16(left, right))
@@ -45,9 +46,9 @@ impl Avx2 {
     }
 }
 
-impl Integers for Avx2 {
+impl<const PAIRS: usize> Integers for Avx2<PAIRS> {
     type Lanes = Pair;
-    const REGISTERS: usize = 8;
+    const REGISTERS: usize = PAIRS;
 
     intrinsics! {
         fn splat(self, value: i32) -> Pair { [_mm256_set1_epi32(value); 2] }

@@ -16,7 +16,7 @@ mod vnni;
 
 pub(crate) use levels::Levels;
 
-use super::Level;
+use super::level::{Kind, Level};
 
 /// How many output channels are summed side by side.
 pub const PANEL: usize = 16;
@@ -61,16 +61,19 @@ impl Level {
 
     /// Panics unless it [has them](Self::has_integers).
     pub(crate) fn run_integers(self, kernel: impl IntegerKernel) {
-        match self.name() {
+        match self.0 {
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-            "neon" => neon::run(kernel),
+            Kind::Neon => neon::run(kernel),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: a `Level` is only ever made for instructions that the CPU has.
-            "avx512" if vnni::is_present() => unsafe { vnni::run(kernel) },
+            Kind::Avx512 if vnni::is_present() => unsafe { vnni::run(kernel) },
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: as above, and a CPU that has one level has all before it.
-            "avx2" | "avx512" => unsafe { avx2::run(kernel) },
-            _ => unreachable!(),
+            Kind::Avx2 | Kind::Avx512 => unsafe { avx2::run::<8>(kernel) },
+            #[cfg(all(test, target_arch = "x86_64", target_feature = "sse2"))]
+            // SAFETY: as above.
+            Kind::Doubled => unsafe { avx2::run::<32>(kernel) },
+            Kind::Scalar => unreachable!(),
         }
     }
 }
