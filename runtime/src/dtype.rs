@@ -127,12 +127,14 @@ impl DType {
 
     /// The result of meeting a Python number or a zero-dimensional tensor of dtype `weak`, which
     /// counts only if it is of a higher kind: bool, then integer, then float.
+    #[doc(hidden)]
     pub fn promote_weakly(self, weak: Self) -> Self {
         let kind = |dtype: Self| (dtype.is_float(), dtype != Self::Bool);
         if kind(weak) > kind(self) { weak } else { self }
     }
 
     /// The dtype that PyTorch gives a Python number.
+    #[doc(hidden)]
     pub fn of(scalar: Scalar) -> Self {
         match scalar {
             Scalar::Bool(_) => Self::Bool,
@@ -167,8 +169,13 @@ impl From<Bool> for bool {
     }
 }
 
-/// The Rust type of a [`DType`].
-pub trait Element: Pod + PartialOrd + fmt::Debug {
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// The Rust type of a [`DType`]: [`Bool`], a primitive number, or a 16-bit float of the `half`
+/// crate. No other type can implement it.
+pub trait Element: Pod + PartialOrd + fmt::Debug + sealed::Sealed {
     /// The dtype that this type stands for.
     const DTYPE: DType;
 
@@ -187,6 +194,8 @@ pub trait Element: Pod + PartialOrd + fmt::Debug {
 
 macro_rules! elements {
     ($($type:ty: $dtype:ident, $widen:expr, $narrow:expr;)*) => {$(
+        impl sealed::Sealed for $type {}
+
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 

@@ -11,6 +11,10 @@ pub(crate) fn all_operators() -> impl Iterator<Item = &'static Operator> {
     ops::ALL.iter().copied().flatten()
 }
 
+pub(crate) fn operator(name: &str) -> &'static Operator {
+    all_operators().find(|operator| operator.name() == name).unwrap()
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Array {
     pub(crate) dtype: DType,

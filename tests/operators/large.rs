@@ -1,8 +1,8 @@
 //! Tensors that fill several chunks, vectors and tiles, against plain loops.
 
-use arenite_runtime::{DType, Operator, Scalar, Shape, ops};
+use arenite_runtime::{DType, Scalar, Shape};
 
-use crate::invocation::{Arg, Array, Invocation};
+use crate::invocation::{Arg, Array, Invocation, operator};
 
 fn floats(shape: &[usize], element: impl Fn(usize) -> f64) -> Array {
     Array::from_fn(DType::F32, shape, |at| Scalar::Float(element(at)))
@@ -12,18 +12,12 @@ fn counting(dtype: DType, shape: &[usize]) -> Array {
     Array::from_fn(dtype, shape, |at| Scalar::Int(at as i64 % 2039))
 }
 
-/// Calls `operator` with `args` and an output like `expected`, and compares the bytes.
+/// Calls an operator with `args` and an output like `expected`, and compares the bytes.
 #[track_caller]
-fn assert_gives(operator: &'static Operator, args: &[Arg], expected: &Array) {
+fn assert_gives(name: &str, args: &[Arg], expected: &Array) {
     let out = Arg::Tensor(Array::junk(expected.dtype, &expected.shape));
-    let found = Invocation::new(operator, [args, &[out]].concat()).run().unwrap();
-    assert!(
-        found[0] == *expected,
-        "{} to {} {:?}",
-        operator.name(),
-        expected.dtype,
-        expected.shape
-    );
+    let found = Invocation::new(operator(name), [args, &[out]].concat()).run().unwrap();
+    assert!(found[0] == *expected, "{name} to {} {:?}", expected.dtype, expected.shape);
 }
 
 /// Where the element `at` of `shape` is, if each dimension has another stride.
@@ -59,8 +53,8 @@ fn every_pair_of_broadcasts_meets_the_right_elements() {
                 })
             };
             let args = [a, b, Arg::int(1)];
-            assert_gives(&ops::arithmetic::ADD, &args, &expected(1));
-            assert_gives(&ops::arithmetic::SUB, &args, &expected(-1));
+            assert_gives("aten::add.out", &args, &expected(1));
+            assert_gives("aten::sub.out", &args, &expected(-1));
         }
     }
 }
@@ -77,7 +71,7 @@ fn every_permutation_moves_elements_of_every_width() {
                 elements[restride(at, &shape, |axis| strides[order[axis]])]
             });
             let args = [Arg::Tensor(input), Arg::ints(order.map(|axis| axis as i64))];
-            assert_gives(&ops::rearrange::PERMUTE_COPY, &args, &expected);
+            assert_gives("aten::permute_copy.out", &args, &expected);
         }
     }
 }
@@ -92,7 +86,7 @@ fn a_sum_over_any_dimensions_takes_each_element_once() {
         let dims = Arg::ints((0..3).filter(|axis| kept >> axis & 1 == 0));
         let args = [Arg::Tensor(counting(DType::I16, &SHAPE)), dims, Arg::int(1), Arg::None];
         let expected = Array::from_fn(DType::I64, &masked(SHAPE, kept), |at| Scalar::Int(sums[at]));
-        assert_gives(&ops::reduce::SUM, &args, &expected);
+        assert_gives("aten::sum.IntList_out", &args, &expected);
     }
 }
 
@@ -104,7 +98,8 @@ fn a_long_mean_does_not_drift_along_rows_or_down_columns() {
             let tenth = input.elements()[0].to_f64();
             let out = Arg::Tensor(Array::junk(dtype, &[4]));
             let args = vec![Arg::Tensor(input), Arg::ints([dim]), Arg::int(0), Arg::None, out];
-            let means = Invocation::new(&ops::reduce::MEAN, args).run().unwrap()[0].elements();
+            let means =
+                Invocation::new(operator("aten::mean.out"), args).run().unwrap()[0].elements();
             assert!(
                 means.iter().all(|mean| (mean.to_f64() / tenth - 1.0).abs() < 1e-5),
                 "{dtype} {means:?}"
@@ -122,7 +117,7 @@ fn quantizing_rounds_ties_to_even_and_saturates() {
         |at| Scalar::Float(((value(at) * 4.0).round_ties_even() + 3.0).clamp(-128.0, 127.0));
     for dtype in [DType::I8, DType::I32] {
         assert_gives(
-            &ops::quantize::QUANTIZE_PER_TENSOR,
+            "quantized_decomposed::quantize_per_tensor.out",
             &args,
             &Array::from_fn(dtype, &[1200], level),
         );
@@ -139,7 +134,11 @@ fn a_quantized_sum_is_the_sum_of_what_its_terms_stand_for() {
     };
     let term = [Arg::Tensor(bytes(|x| x))];
     let args = [&term[..], &affine(0.5, 10), &term, &affine(1.0, 50), &affine(0.5, 7)].concat();
-    assert_gives(&ops::quantize::ADD, &args, &bytes(|x| (x - 10 + 2 * (x - 50) + 7).clamp(0, 255)));
+    assert_gives(
+        "quantized_decomposed::add.out",
+        &args,
+        &bytes(|x| (x - 10 + 2 * (x - 50) + 7).clamp(0, 255)),
+    );
 }
 
 #[test]
@@ -150,10 +149,14 @@ fn mixed_products_scale_their_integer_weights() {
     );
     let scales = |shape: &[usize]| Arg::Tensor(floats(shape, |at| at as f64 + 1.0));
     let args = [input.clone(), weight.clone(), scales(&[2]), Arg::None];
-    assert_gives(&ops::quantized_weights::MIXED_MM, &args, &floats(&[1, 2], |at| [40.0, 61.0][at]));
+    assert_gives(
+        "quantized_decomposed::mixed_mm.out",
+        &args,
+        &floats(&[1, 2], |at| [40.0, 61.0][at]),
+    );
     let args = [input, weight, scales(&[2, 2]), Arg::None, Arg::None];
     assert_gives(
-        &ops::quantized_weights::MIXED_LINEAR,
+        "quantized_decomposed::mixed_linear.out",
         &args,
         &floats(&[1, 2], |at| [20.0, 126.0][at]),
     );

@@ -54,7 +54,7 @@ fn sizes() -> impl Strategy<Value = Sizes> {
         .prop_filter("no window fits", move |sizes| sizes.axes.into_iter().all(fits))
 }
 
-fn noise(dtype: DType, shape: &[usize], scale: f64) -> Arg {
+pub(crate) fn noise(dtype: DType, shape: &[usize], scale: f64) -> Arg {
     let element = |at: usize| Scalar::Float(((at * at + at) as f64).sin() * scale);
     Arg::Tensor(Array::from_fn(dtype, shape, element))
 }

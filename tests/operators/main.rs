@@ -1,5 +1,6 @@
 //! The operators, each called alone in a program of one instruction.
 
+mod fused;
 mod invocation;
 mod junk;
 mod large;

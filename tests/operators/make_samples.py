@@ -59,6 +59,10 @@ quantize_per_token dequantize_per_tensor dequantize_per_tensor.tensor dequantize
 dequantize_per_token choose_qparams.tensor choose_qparams_per_token_asymmetric embedding_byte
 embedding_byte.dtype embedding_4bit embedding_4bit.dtype embedding_2bit
 embedding_2bit.dtype""")
+LAYERS = str.split("""addmm bmm linear mm convolution _softmax _log_softmax native_layer_norm
+native_group_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats
+_native_batch_norm_legit_no_training _adaptive_avg_pool2d _adaptive_avg_pool3d adaptive_max_pool2d
+adaptive_max_pool3d avg_pool2d avg_pool3d max_pool2d_with_indices max_pool3d_with_indices""")
 # Our programs carry these in the output tensor, or have no use for them.
 DROPPED = {"layout", "device", "pin_memory"}
 
@@ -87,6 +91,7 @@ class Draw:
     def __init__(self, name: str, most: int) -> None:
         self.name = name
         spatial = [n for n in (1, 2, 3) if f"{n}d" in name]
+        spatial = [randint(1, 3)] if name == "convolution" else spatial
         self.spatial = spatial[0] if spatial else 0
         rank = self.spatial + 2 if spatial else choice([0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5])
         self.shape = [choice([1, 2, 2, 3, 3, 4, 5, 8, randint(0, most)]) for _ in range(rank)]
@@ -96,6 +101,7 @@ class Draw:
         self.rank, self.axis = rank, random.randrange(max(rank, 1))
         self.size = self.shape[self.axis] if rank else 1
         smooth = any(word in name for word in ("linear", "cubic", "grid", "dist"))
+        smooth |= name in LAYERS and "max" not in name
         self.dtype = choice(FLOATS[:5] if smooth else FLOATS + INTEGERS)
         self.special = chance(0.4) and not smooth and "qparams" not in name
         self.qdtype = choice([torch.int8, torch.uint8, torch.int16])
@@ -208,6 +214,8 @@ class Draw:
         shape, base = self.shape, self.name.split(".")[0]
         if self.name in QUANTIZED:
             return self.quantized()
+        if self.name in LAYERS:
+            return self.layer()
         if base in ("gather", "scatter", "scatter_add", "scatter_reduce"):
             index = self.positions(self.index_shape, self.size)
             return {"index": lambda: index, "src": lambda: self.like(shape)}
@@ -263,6 +271,61 @@ class Draw:
             },
         }
         return rules.get(base, {})
+
+    def layer(self) -> dict[str, Callable[[], Any]]:
+        shape, columns, groups = self.shape, randint(1, 4), choice([1, 1, 2, 3])
+
+        def each_axis(low: int, high: int) -> Callable[[], list[int]]:
+            return lambda: [randint(low, high) for _ in range(self.spatial)]
+
+        rules: dict[str, Callable[[], Any]] = {
+            **dict.fromkeys(["kernel_size", "output_size", "stride"], each_axis(1, 3)),
+            **dict.fromkeys(["padding", "output_padding"], each_axis(0, 1)),
+            **dict.fromkeys(["weight", "bias"], lambda: maybe(self.like(shape[1:2]))),
+            "dilation": each_axis(1, 2),
+            "divisor_override": lambda: choice([None, None, 3]),
+            "half_to_float": lambda: False,
+            "mat2": lambda: self.like([*shape[:-2], shape[-1], columns]),
+            "running_mean": lambda: self.like([shape[1]]),
+            "running_var": lambda: self.like([shape[1]]).abs(),
+            "training": lambda: "no_stats" in self.name,
+            "momentum": lambda: 0.1,
+            "eps": lambda: choice([0.05, 0.2]),
+        }
+        own: dict[str, dict[str, Callable[[], Any]]] = {
+            "addmm": {
+                "self": lambda: self.like([choice([1, shape[0]]), columns][randint(0, 2) :]),
+                "mat1": lambda: self.like(shape),
+            },
+            "linear": {
+                "weight": lambda: self.like([columns, shape[-1]]),
+                "bias": lambda: maybe(self.like([columns])),
+            },
+            "convolution": {
+                "weight": lambda: self.like(
+                    (
+                        [shape[1], columns]
+                        if self.by_size
+                        else [groups * columns, shape[1] // groups]
+                    )
+                    + each_axis(1, 3)()
+                ),
+                "bias": lambda: maybe(self.like([groups * columns])),
+                "transposed": lambda: self.by_size,
+                "groups": lambda: groups,
+            },
+            "native_layer_norm": {
+                "normalized_shape": lambda: shape[self.axis :],
+                **dict.fromkeys(["weight", "bias"], lambda: maybe(self.like(shape[self.axis :]))),
+            },
+            "native_group_norm": {
+                "N": lambda: shape[0],
+                "C": lambda: shape[1],
+                "HxW": lambda: math.prod(shape[2:]),
+                "group": lambda: groups,
+            },
+        }
+        return rules | own.get(self.name, {})
 
     def quantized(self) -> dict[str, Callable[[], Any]]:
         name, shape, limits = self.name, self.shape, torch.iinfo(self.qdtype)
@@ -352,6 +415,9 @@ def sample(name: str, most: int) -> dict[str, Any] | None:
     results = list(result) if isinstance(result, (list, tuple)) else [result]
     if name == "_embedding_bag":
         results[1:] = map(torch.zeros_like, results[1:])
+    # PyTorch lets a transposed convolution's padding crop all of its image. We refuse that.
+    if name == "convolution" and 0 in results[0].shape[2:]:
+        return None
     if sum(result.numel() for result in results) > 4 * most:
         return None
     return {**record, "results": encode(results)}
@@ -360,7 +426,7 @@ def sample(name: str, most: int) -> dict[str, Any] | None:
 def main(out: str, each: str = "4", most: str = "12", seed: str = "0") -> None:
     warnings.simplefilter("ignore")
     with Path(out).open("w") as file:
-        for name in PLAIN + QUANTIZED:
+        for name in PLAIN + QUANTIZED + LAYERS:
             random.seed(f"{name} {seed}")
             torch.manual_seed(random.getrandbits(32))
             found = 0

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use arenite_runtime::{DType, KernelError, Operator, ParamType, Role, Scalar, ops};
+use arenite_runtime::{DType, KernelError, Operator, ParamType, Role, Scalar};
 use serde_json::Value as Json;
 
 use crate::invocation::{Arg, Array, Invocation, all_operators};
@@ -146,7 +146,10 @@ fn operators_shrink_outputs_from_their_bounds() {
         let fixed = |position| {
             matches!(
                 (call.operator.name(), position),
-                ("aten::copy_", _) | ("aten::_embedding_bag.out", 10..)
+                ("aten::copy_", _)
+                    | ("aten::_embedding_bag.out", 10..)
+                    | ("aten::_native_batch_norm_legit.out", 9..)
+                    | ("aten::_native_batch_norm_legit_no_training.out", 8..)
             )
         };
         for position in outputs.filter(|&position| !fixed(position)) {
@@ -198,36 +201,23 @@ fn an_index_out_of_range_or_a_division_by_zero_is_an_error() {
 
 #[test]
 fn every_operator_that_pytorch_can_run_has_samples() {
-    use ops::*;
-    let families = [
-        activation::ALL,
-        arithmetic::ALL,
-        compare::ALL,
-        copy::ALL,
-        create::ALL,
-        distance::ALL,
-        grid_sample::ALL,
-        index::ALL,
-        logic::ALL,
-        lookup::ALL,
-        math::ALL,
-        pad::ALL,
-        quantize::ALL,
-        quantized_weights::ALL,
-        rearrange::ALL,
-        reduce::ALL,
-        resample::ALL,
-        scan::ALL,
-        scatter::ALL,
-        search::ALL,
-        slice::ALL,
-        sort::ALL,
-    ];
     let sampled: HashSet<_> = SAMPLES.iter().map(|sample| sample.call.operator.name()).collect();
-    // These are ExecuTorch's own, or leave their output undefined.
-    let exempt = ["dim_order_ops::", "et_copy::", "::mixed_", "decomposed::add.", "::empty."];
-    let names = families.into_iter().flatten().map(Operator::name);
-    let missing: Vec<_> = names
+    let exempt = [
+        // These are not PyTorch's.
+        "arenite::",
+        "dim_order_ops::",
+        "et_copy::",
+        "executorch_prim::",
+        "_nop.",
+        "::mixed_",
+        "decomposed::add.",
+        // These give a number, or leave their output undefined.
+        "::sym_",
+        "::_local_scalar_dense",
+        "::empty.",
+    ];
+    let missing: Vec<_> = all_operators()
+        .map(Operator::name)
         .filter(|name| !sampled.contains(name) && !exempt.iter().any(|part| name.contains(part)))
         .collect();
     assert_eq!(missing, [""; 0]);

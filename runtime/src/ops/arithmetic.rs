@@ -93,7 +93,7 @@ fn both<'a>(call: &'a Call<'a>) -> Result<Elementwise<'a>> {
 
 fn in_floats(call: &Call<'_>, single: fn(f32, f32) -> f32, double: fn(f64, f64) -> f64) -> Result {
     let operands = both(call)?.floating();
-    if operands.dtype == f64::DTYPE { operands.zip(double) } else { operands.zip(single) }
+    if operands.dtype.is_double() { operands.zip(double) } else { operands.zip(single) }
 }
 
 fn add(call: &Call<'_>) -> Result {

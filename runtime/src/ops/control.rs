@@ -1,5 +1,6 @@
 //! ExecuTorch's own tensor primitives, from which views and loops are made.
 
+use super::engine::Result;
 use crate::memory::Gist;
 use crate::{Call, KernelError, Operator, Shape};
 
@@ -21,7 +22,7 @@ operators! {
 }
 
 /// The shape with these sizes and `numel` elements. One size may be -1, for whatever is left.
-pub(crate) fn reshaped(numel: usize, sizes: &[i64]) -> Result<Shape, KernelError> {
+pub(crate) fn reshaped(numel: usize, sizes: &[i64]) -> Result<Shape> {
     let (mut shape, mut open) = (Shape::default(), None);
     for (axis, &size) in sizes.iter().enumerate() {
         match usize::try_from(size) {
@@ -42,7 +43,7 @@ pub(crate) fn reshaped(numel: usize, sizes: &[i64]) -> Result<Shape, KernelError
     }
 }
 
-fn copy_index(call: &Call<'_>) -> Result<(), KernelError> {
+fn copy_index(call: &Call<'_>) -> Result {
     let (row, index) = (call.tensor(1)?, call.int(2)?);
     let position = usize::try_from(index).map_err(|_| KernelError::BadArgument(2))?;
     let mut shape = Shape::new(&[position.saturating_add(1)])?;

@@ -1,9 +1,9 @@
 //! Convolution in one to three dimensions, plain or transposed.
 
 use super::dense::{
-    NO_WINDOW_FITS, expect_size, optional_data, per_axis, scratch, set_outputs, spatial,
-    with_summable,
+    NO_WINDOW_FITS, optional_data, per_axis, scratch, set_outputs, spatial, with_summable,
 };
+use super::engine::{Result, expect_size};
 use super::work;
 use crate::linalg::{Axis, Conv, Window};
 use crate::{Call, DType, KernelError, Operator, StaticCall};
@@ -21,7 +21,7 @@ operators! {
     });
 }
 
-fn convolution(call: &Call<'_>) -> Result<(), KernelError> {
+fn convolution(call: &Call<'_>) -> Result {
     let (input, weight) = (call.tensor(0)?, call.tensor(1)?);
     let mut shape = input.shape();
     let conv = describe(call, &shape, &weight.shape())?;
@@ -42,7 +42,7 @@ fn convolution(call: &Call<'_>) -> Result<(), KernelError> {
     Ok(())
 }
 
-fn describe(call: &Call<'_>, input: &[usize], weight: &[usize]) -> Result<Conv, KernelError> {
+fn describe(call: &Call<'_>, input: &[usize], weight: &[usize]) -> Result<Conv> {
     if !(3..=5).contains(&input.len()) {
         return Err(KernelError::Invalid("the input must have a batch, channels and 1 to 3 axes"));
     } else if weight.len() != input.len() {
@@ -62,12 +62,7 @@ fn describe(call: &Call<'_>, input: &[usize], weight: &[usize]) -> Result<Conv, 
     Ok(Conv { groups, group_inputs, group_outputs, window, transposed })
 }
 
-fn window(
-    call: &Call<'_>,
-    input: &[usize],
-    kernel: &[usize],
-    transposed: bool,
-) -> Result<Window, KernelError> {
+fn window(call: &Call<'_>, input: &[usize], kernel: &[usize], transposed: bool) -> Result<Window> {
     let list = |position, unit| {
         per_axis(call, position, input.len(), unit).map(|values| values.unwrap_or([unit; 3]))
     };
@@ -85,7 +80,7 @@ fn window(
     Ok(Window(axes))
 }
 
-fn scratch_bytes(call: &StaticCall<'_>) -> Result<usize, KernelError> {
+fn scratch_bytes(call: &StaticCall<'_>) -> Result<usize> {
     let (weight, out) = (call.tensor(1)?, call.tensor(9)?.shape());
     let (&[outputs, group_inputs, ref kernel @ ..], [_, _, output @ ..], DType::F32) =
         (&*weight.shape(), &*out, weight.dtype())

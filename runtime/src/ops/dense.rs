@@ -1,6 +1,8 @@
 //! What the operators built on `linalg` share: dtype dispatch, scratch and window arguments.
 
-pub(super) use super::engine::expect_size;
+use bytemuck::Pod;
+
+use super::engine::{Result, expect_size};
 use crate::linalg::Axis;
 use crate::{Call, Element, KernelError};
 
@@ -36,16 +38,30 @@ pub(super) fn optional_data<'c, T: Element>(
     call: &'c Call<'_>,
     position: usize,
     len: usize,
-) -> Result<Option<&'c [T]>, KernelError> {
+) -> Result<Option<&'c [T]>> {
     let Some(tensor) = call.optional(position, Call::tensor)? else { return Ok(None) };
     expect_size(len, tensor.numel())?;
     tensor.data().map(Some)
 }
 
-/// `len` floats of the call's scratch.
-pub(super) fn scratch<'c>(call: &'c Call<'_>, len: usize) -> Result<&'c mut [f32], KernelError> {
+/// `len` elements of the scratch that the operator declares.
+pub(super) fn scratch<'c, T: Pod>(call: &'c Call<'_>, len: usize) -> Result<&'c mut [T]> {
     let short = KernelError::Invalid("a size is past its bound; export a higher bound");
     call.scratch().get_mut(..len).ok_or(short)
+}
+
+/// `len` elements of the output at this position, which is scratch that is planned into the arena.
+pub(super) fn planned_scratch<'c, T: Element>(
+    call: &'c Call<'_>,
+    position: usize,
+    len: usize,
+) -> Result<&'c mut [T]> {
+    if len == 0 {
+        return Ok(&mut []);
+    }
+    let scratch = call.output_as_is(position)?.data()?;
+    let short = KernelError::PastBound { needed: len, bound: scratch.len() };
+    scratch.get_mut(..len).ok_or(short)
 }
 
 /// A list argument that has a value for each of a window's last `rank` axes, or one for them all,
@@ -55,7 +71,7 @@ pub(super) fn per_axis(
     position: usize,
     rank: usize,
     unit: usize,
-) -> Result<Option<[usize; 3]>, KernelError> {
+) -> Result<Option<[usize; 3]>> {
     let items = call.int_items(position)?;
     let count = match items.len() {
         0 => return Ok(None),
@@ -81,6 +97,9 @@ pub(super) fn spatial(sizes: &[usize]) -> [usize; 3] {
 pub(super) fn set_outputs(sizes: &mut [usize], axes: &[Axis; 3]) {
     sizes.iter_mut().rev().zip(axes.iter().rev()).for_each(|(size, axis)| *size = axis.output);
 }
+
+pub(super) const EMPTY: KernelError =
+    KernelError::Invalid("only the batch of a fused operator may be empty");
 
 pub(super) const NO_WINDOW_FITS: KernelError = KernelError::Invalid(
     "the window must fit the padded input, with a positive size, stride and dilation below 2^30",

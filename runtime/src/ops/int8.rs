@@ -12,7 +12,8 @@
 //! weights. Vectors need it, and [`scratch_len`] bytes of scratch. On a CPU without them, a layer
 //! runs plain loops that give the same bits.
 
-use super::dense::{NO_WINDOW_FITS, expect_size, per_axis};
+use super::dense::{EMPTY, NO_WINDOW_FITS, per_axis, planned_scratch};
+use super::engine::{Result, expect_size};
 use super::pooling::{Layout, Pooling};
 use super::work;
 pub use crate::linalg::int8::scratch_len;
@@ -21,8 +22,6 @@ use crate::linalg::{Axis, Divisor};
 use crate::simd::integer::Levels;
 pub use crate::simd::integer::PANEL;
 use crate::{Call, KernelError, Operator};
-
-type Result<T = ()> = core::result::Result<T, KernelError>;
 
 operators! {
     /// `scale` is the input's scale divided by the output's.
@@ -156,7 +155,7 @@ fn run_layer(call: &Call<'_>, shape: LayerShape, out: &mut [i8], scratch: usize)
     if out.is_empty() {
         return Ok(());
     } else if images.is_empty() {
-        return Err(KernelError::Invalid("only the batch of an int8 layer may be empty"));
+        return Err(EMPTY);
     }
     let panels = shape.outputs.div_ceil(PANEL);
     let (weights, rescale) = (call.tensor(1)?.data()?, call.tensor(2)?.data::<f32>()?);
@@ -178,7 +177,5 @@ fn run_layer(call: &Call<'_>, shape: LayerShape, out: &mut [i8], scratch: usize)
 fn staging<'c>(call: &'c Call<'_>, shape: &LayerShape, scratch: usize) -> Result<Staging<'c>> {
     let corrections = call.tensor(3)?.data()?.as_chunks().0;
     expect_size(shape.outputs.div_ceil(PANEL), corrections.len())?;
-    let (scratch, needed) = (call.output_as_is(scratch)?.data()?, shape.scratch_len());
-    let short = KernelError::PastBound { needed, bound: scratch.len() };
-    Ok(Staging { corrections, scratch: scratch.get_mut(..needed).ok_or(short)? })
+    Ok(Staging { corrections, scratch: planned_scratch(call, scratch, shape.scratch_len())? })
 }

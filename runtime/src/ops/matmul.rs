@@ -1,6 +1,7 @@
 //! Matrix products.
 
-use super::dense::{expect_size, scratch, with_summable};
+use super::dense::{scratch, with_summable};
+use super::engine::{Result, expect_size};
 use super::work;
 use crate::linalg::{Matmul, Number};
 use crate::simd::vectorized;
@@ -17,7 +18,7 @@ operators! {
 
     BMM = Operator::new("aten::bmm.out(Tensor self, Tensor mat2, out Tensor out)", bmm)
         .with_scratch(|call| scratch_bytes(call, 0, 2))
-    .with_work(|call| work::matmul(call, 0, 2));
+        .with_work(|call| work::matmul(call, 0, 2));
 
     LINEAR = Operator::new(
         "aten::linear.out(Tensor input, Tensor weight, Tensor? bias=None, out Tensor out)",
@@ -34,7 +35,7 @@ operators! {
     .with_work(|call| work::matmul(call, 0, 2));
 }
 
-fn addmm(call: &Call<'_>) -> Result<(), KernelError> {
+fn addmm(call: &Call<'_>) -> Result {
     let mut product = Product::of(call.tensor(1)?, call.tensor(2)?)?;
     let Matmul { rows, columns, .. } = product.matmul;
     let addend = Addend::broadcast(call.tensor(0)?, rows, columns)?;
@@ -42,7 +43,7 @@ fn addmm(call: &Call<'_>) -> Result<(), KernelError> {
     product.write(call, call.output(5, &[rows, columns])?)
 }
 
-fn bmm(call: &Call<'_>) -> Result<(), KernelError> {
+fn bmm(call: &Call<'_>) -> Result {
     let (left, right) = (call.tensor(0)?, call.tensor(1)?);
     let ([batch, rows, depth], [right_batch, right_depth, columns]) = (left.dims()?, right.dims()?);
     expect_size(batch, right_batch)?;
@@ -52,7 +53,7 @@ fn bmm(call: &Call<'_>) -> Result<(), KernelError> {
     product.write(call, call.output(2, &[batch, rows, columns])?)
 }
 
-fn linear(call: &Call<'_>) -> Result<(), KernelError> {
+fn linear(call: &Call<'_>) -> Result {
     let (left, right) = (call.tensor(0)?, call.tensor(1)?);
     let (mut shape, [columns, depth]) = (left.shape(), right.dims()?);
     let last = shape.last_mut().ok_or(KernelError::RankMismatch { expected: 1, found: 0 })?;
@@ -64,7 +65,7 @@ fn linear(call: &Call<'_>) -> Result<(), KernelError> {
     Product { matmul, left, right, addend }.write(call, call.output(3, &shape)?)
 }
 
-fn scratch_bytes(call: &StaticCall<'_>, left: usize, out: usize) -> Result<usize, KernelError> {
+fn scratch_bytes(call: &StaticCall<'_>, left: usize, out: usize) -> Result<usize> {
     let (left, out) = (call.tensor(left)?, call.tensor(out)?);
     let (&[.., depth], &[ref rows @ .., columns], DType::F32) =
         (&*left.shape(), &*out.shape(), out.dtype())
@@ -93,14 +94,14 @@ struct Addend<'c> {
 }
 
 impl<'c> Product<'c> {
-    fn of(left: Tensor<'c>, right: Tensor<'c>) -> Result<Self, KernelError> {
+    fn of(left: Tensor<'c>, right: Tensor<'c>) -> Result<Self> {
         let ([rows, depth], [right_depth, columns]) = (left.dims()?, right.dims()?);
         expect_size(depth, right_depth)?;
         let matmul = Matmul { rows, depth, columns, transposed: false };
         Ok(Self { matmul, left, right, addend: None })
     }
 
-    fn write(&self, call: &Call<'_>, out: TensorMut<'_>) -> Result<(), KernelError> {
+    fn write(&self, call: &Call<'_>, out: TensorMut<'_>) -> Result {
         match out.dtype() {
             _ if out.numel() == 0 => Ok(()),
             DType::F32 => self.write_tuned(call, out.data()?),
@@ -109,13 +110,13 @@ impl<'c> Product<'c> {
     }
 
     /// The left and right operands of one product of the batch.
-    fn operands<T: Element>(&self, index: usize) -> Result<[&'c [T]; 2], KernelError> {
+    fn operands<T: Element>(&self, index: usize) -> Result<[&'c [T]; 2]> {
         let Matmul { rows, depth, columns, .. } = self.matmul;
         let matrix = |values: &'c [T], len: usize| &values[index * len..][..len];
         Ok([matrix(self.left.data()?, rows * depth), matrix(self.right.data()?, depth * columns)])
     }
 
-    fn write_tuned(&self, call: &Call<'_>, out: &mut [f32]) -> Result<(), KernelError> {
+    fn write_tuned(&self, call: &Call<'_>, out: &mut [f32]) -> Result {
         let scratch = scratch(call, self.matmul.scratch_len())?;
         for (index, out) in out.chunks_exact_mut(self.matmul.rows * self.matmul.columns).enumerate()
         {
@@ -142,7 +143,7 @@ impl<'c> Product<'c> {
         Ok(())
     }
 
-    fn write_plain<T>(&self, out: &mut [T]) -> Result<(), KernelError>
+    fn write_plain<T>(&self, out: &mut [T]) -> Result
     where
         T: Element + Number<Sum: Element>,
     {
@@ -171,7 +172,7 @@ impl<'c> Product<'c> {
 }
 
 impl<'c> Addend<'c> {
-    fn broadcast(tensor: Tensor<'c>, rows: usize, columns: usize) -> Result<Self, KernelError> {
+    fn broadcast(tensor: Tensor<'c>, rows: usize, columns: usize) -> Result<Self> {
         let (height, width) = match *tensor.shape() {
             [] => (1, 1),
             [width] => (1, width),

@@ -1,4 +1,7 @@
-//! The operators, a module for each family. Adding one means adding one entry to one module.
+//! The operators that arenite has.
+//!
+//! Pass [`ALL`] wherever an [`OperatorSet`](crate::OperatorSet) is wanted. To link only some of
+//! them, make a set with [`firmware::operator`](crate::firmware::operator).
 
 /// Declares each operator as a constant, and lists them in the module's `ALL`.
 macro_rules! operators {
@@ -6,10 +9,12 @@ macro_rules! operators {
         $(
             $(#[$doc])*
             #[allow(missing_docs, reason = "the schema says it")]
+            #[allow(unreachable_pub, reason = "only some families are seen from outside")]
             pub const $name: $crate::Operator = $operator;
         )*
 
         /// Every operator of this module.
+        #[allow(unreachable_pub, reason = "only some families are seen from outside")]
         pub static ALL: &[$crate::Operator] = &[$($name),*];
     };
 }
@@ -47,40 +52,48 @@ macro_rules! with_scalar {
 #[macro_use]
 mod engine;
 
-pub mod activation;
-pub mod arithmetic;
-pub mod compare;
-pub mod control;
-pub mod convolution;
-pub mod copy;
-pub mod create;
+mod activation;
+mod arithmetic;
+mod compare;
+mod convolution;
+mod copy;
+mod create;
 mod dense;
-pub mod distance;
-pub mod fused;
-pub mod grid_sample;
-pub mod index;
-pub mod int8;
-pub mod logic;
-pub mod lookup;
-pub mod math;
-pub mod matmul;
-pub mod mcu;
-pub mod nop;
-pub mod normalization;
-pub mod pad;
-pub mod pooling;
-pub mod primitive;
-pub mod quantize;
-pub mod quantized_weights;
-pub mod rearrange;
-pub mod reduce;
-pub mod resample;
-pub mod scan;
-pub mod scatter;
-pub mod search;
-pub mod slice;
-pub mod sort;
+mod distance;
+mod grid_sample;
+mod index;
+mod logic;
+mod lookup;
+mod math;
+mod matmul;
+mod normalization;
+mod pad;
+mod pooling;
+mod quantize;
+mod quantized_weights;
+mod rearrange;
+mod reduce;
+mod resample;
+mod scan;
+mod scatter;
+mod search;
+mod slice;
+mod sort;
 mod work;
+
+// The compiler names these families' operators, and sizes their weights and scratch.
+#[doc(hidden)]
+pub mod control;
+#[doc(hidden)]
+pub mod fused;
+#[doc(hidden)]
+pub mod int8;
+#[doc(hidden)]
+pub mod mcu;
+#[doc(hidden)]
+pub mod nop;
+#[doc(hidden)]
+pub mod primitive;
 
 /// Every operator that arenite has.
 pub static ALL: crate::OperatorSet<'static> = &[

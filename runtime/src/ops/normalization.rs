@@ -2,7 +2,8 @@
 
 use half::{bf16, f16};
 
-use super::dense::{expect_size, optional_data, with_real};
+use super::dense::{optional_data, with_real};
+use super::engine::{Result, expect_size};
 use crate::cores::PER_VALUE;
 use crate::linalg::{Moments, Number, Real, Softmax, Standardizer};
 use crate::simd::vectorized;
@@ -80,7 +81,7 @@ trait Float<R>: Element + Number<Sum = R> + Send + Sync {}
 
 impl<T: Element + Number + Send + Sync> Float<T::Sum> for T {}
 
-fn softmax(call: &Call<'_>, log: bool) -> Result<(), KernelError> {
+fn softmax(call: &Call<'_>, log: bool) -> Result {
     let shape = call.tensor(0)?.shape();
     let (_, len, inner) = shape.around(shape.axis(call.int(1)?)?);
     let (softmax, out) = (Softmax { len, inner, log }, call.copy_to_output(0, 3)?);
@@ -95,7 +96,7 @@ fn softmax(call: &Call<'_>, log: bool) -> Result<(), KernelError> {
 struct Statistics<'c>([TensorMut<'c>; 2]);
 
 impl<'c> Statistics<'c> {
-    fn take(call: &'c Call<'_>, position: usize, shape: &[usize]) -> Result<Self, KernelError> {
+    fn take(call: &'c Call<'_>, position: usize, shape: &[usize]) -> Result<Self> {
         let float = |position| match call.output(position, shape)? {
             out if out.dtype().is_float() => Ok(out),
             out => Err(KernelError::UnsupportedDType(out.dtype())),
@@ -116,21 +117,13 @@ impl<'c> Statistics<'c> {
     }
 
     fn record<R: Element>(&mut self, index: usize, of: Standardizer<R>) {
-        for (out, value) in self.0.iter_mut().zip([of.mean, of.scale]) {
-            let slot = &mut out.bytes[index * out.dtype.size()..][..out.dtype.size()];
-            match out.dtype {
-                DType::F16 => slot.copy_from_slice(&value.cast::<f16>().to_ne_bytes()),
-                DType::BF16 => slot.copy_from_slice(&value.cast::<bf16>().to_ne_bytes()),
-                DType::F32 => slot.copy_from_slice(&value.cast::<f32>().to_ne_bytes()),
-                _ => slot.copy_from_slice(&value.cast::<f64>().to_ne_bytes()),
-            }
-        }
+        let [means, scales] = &mut self.0;
+        means.set(index, of.mean);
+        scales.set(index, of.scale);
     }
 }
 
-fn layer_norm<T: Float<R>, P: Float<R>, R: Real + Element>(
-    call: &Call<'_>,
-) -> Result<(), KernelError> {
+fn layer_norm<T: Float<R>, P: Float<R>, R: Real + Element>(call: &Call<'_>) -> Result {
     let (mut shape, normalized) = (call.tensor(0)?.shape(), call.ints(1)?);
     let leading = shape.len().saturating_sub(normalized.len());
     if !shape[leading..].iter().map(|&size| size as i64).eq(normalized.iter().copied()) {
@@ -166,7 +159,7 @@ fn layer_norm<T: Float<R>, P: Float<R>, R: Real + Element>(
 struct Affine<'c, P>([Option<&'c [P]>; 2]);
 
 impl<'c, P: Element + Number<Sum: Real>> Affine<'c, P> {
-    fn of(call: &'c Call<'_>, channels: usize) -> Result<Self, KernelError> {
+    fn of(call: &'c Call<'_>, channels: usize) -> Result<Self> {
         Ok(Self([optional_data(call, 1, channels)?, optional_data(call, 2, channels)?]))
     }
 
@@ -177,9 +170,7 @@ impl<'c, P: Element + Number<Sum: Real>> Affine<'c, P> {
     }
 }
 
-fn group_norm<T: Float<R>, P: Float<R>, R: Real + Element>(
-    call: &Call<'_>,
-) -> Result<(), KernelError> {
+fn group_norm<T: Float<R>, P: Float<R>, R: Real + Element>(call: &Call<'_>) -> Result {
     let size = |at| usize::try_from(call.int(at)?).map_err(|_| KernelError::BadArgument(at));
     let (batch, channels, len, groups) = (size(3)?, size(4)?, size(5)?, size(6)?);
     expect_size(crate::shape::numel(&[batch, channels, len]), call.tensor(0)?.numel())?;
@@ -207,7 +198,7 @@ fn group_norm<T: Float<R>, P: Float<R>, R: Real + Element>(
 }
 
 /// The input's number of channels, and of values in a run of one channel.
-fn channels_and_run(call: &Call<'_>) -> Result<(usize, usize), KernelError> {
+fn channels_and_run(call: &Call<'_>) -> Result<(usize, usize)> {
     match *call.tensor(0)?.shape() {
         [_, channels, ref rest @ ..] => Ok((channels, crate::shape::numel(rest).max(1))),
         ref shape => Err(KernelError::RankMismatch { expected: 2, found: shape.len() }),
@@ -215,10 +206,7 @@ fn channels_and_run(call: &Call<'_>) -> Result<(usize, usize), KernelError> {
 }
 
 /// Batch normalisation by running statistics. The output follows `eps`; the two after it are empty.
-fn stored_batch_norm<T: Float<R>, P: Float<R>, R: Real>(
-    call: &Call<'_>,
-    eps: usize,
-) -> Result<(), KernelError> {
+fn stored_batch_norm<T: Float<R>, P: Float<R>, R: Real>(call: &Call<'_>, eps: usize) -> Result {
     let (channels, len) = channels_and_run(call)?;
     let (affine, epsilon) = (Affine::<P>::of(call, channels)?, call.float(eps)?);
     let stored = |at| optional_data::<P>(call, at, channels)?.ok_or(KernelError::BadArgument(at));
@@ -238,9 +226,7 @@ fn stored_batch_norm<T: Float<R>, P: Float<R>, R: Real>(
 }
 
 /// Batch normalisation by the statistics of this batch, which also serves instance normalisation.
-fn measured_batch_norm<T: Float<R>, P: Float<R>, R: Real + Element>(
-    call: &Call<'_>,
-) -> Result<(), KernelError> {
+fn measured_batch_norm<T: Float<R>, P: Float<R>, R: Real + Element>(call: &Call<'_>) -> Result {
     let (channels, len) = channels_and_run(call)?;
     let (affine, epsilon) = (Affine::<P>::of(call, channels)?, call.float(5)?);
     let values = call.copy_to_output(0, 6)?.data::<T>()?;

@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::dense::{NO_WINDOW_FITS, per_axis, set_outputs, spatial, with_real, with_summable};
+use super::engine::Result;
 use crate::linalg::{Axis, Divisor, Pool, Window};
 use crate::{Call, KernelError, Operator, Shape, Tensor};
 
@@ -63,7 +64,7 @@ operators! {
     .not_in_stock();
 }
 
-fn avg_pool(call: &Call<'_>, rank: usize) -> Result<(), KernelError> {
+fn avg_pool(call: &Call<'_>, rank: usize) -> Result {
     let (pooling, divisor) = Pooling::averaging(call, Layout::Planes(rank))?;
     pooling.average(divisor, 7)
 }
@@ -85,7 +86,7 @@ impl Layout {
         }
     }
 
-    fn pooled(self, found: usize) -> Result<Range<usize>, KernelError> {
+    fn pooled(self, found: usize) -> Result<Range<usize>> {
         match (self, found.checked_sub(self.rank())) {
             (Self::Planes(_), Some(leading @ (1 | 2))) => Ok(leading..found),
             (Self::Pixels, Some(2)) => Ok(1..3),
@@ -108,8 +109,8 @@ impl<'c> Pooling<'c> {
         call: &'c Call<'c>,
         layout: Layout,
         adaptive: bool,
-        axis: impl Fn(usize, usize) -> Result<Axis, KernelError>,
-    ) -> Result<Self, KernelError> {
+        axis: impl Fn(usize, usize) -> Result<Axis>,
+    ) -> Result<Self> {
         let input = call.tensor(0)?;
         let mut shape = input.shape();
         let pooled = &mut shape[layout.pooled(input.rank())?];
@@ -127,17 +128,14 @@ impl<'c> Pooling<'c> {
         (self.pool, self.shape)
     }
 
-    pub(super) fn adaptive(call: &'c Call<'c>, layout: Layout) -> Result<Self, KernelError> {
+    pub(super) fn adaptive(call: &'c Call<'c>, layout: Layout) -> Result<Self> {
         let outputs = per_axis(call, 1, layout.rank(), 1)?.ok_or(KernelError::BadArgument(1))?;
         Self::new(call, layout, true, |i, input| {
             Ok(Axis { input, output: outputs[i], ..Axis::UNIT })
         })
     }
 
-    pub(super) fn averaging(
-        call: &'c Call<'c>,
-        layout: Layout,
-    ) -> Result<(Self, Divisor), KernelError> {
+    pub(super) fn averaging(call: &'c Call<'c>, layout: Layout) -> Result<(Self, Divisor)> {
         let divisor = match call.optional(6, Call::int)? {
             Some(0) => return Err(KernelError::Invalid("the divisor must not be zero")),
             Some(divisor) => Divisor::Fixed(divisor),
@@ -147,7 +145,7 @@ impl<'c> Pooling<'c> {
         Ok((Self::sliding(call, layout, [1; 3], call.bool(4)?)?, divisor))
     }
 
-    pub(super) fn maximizing(call: &'c Call<'c>, layout: Layout) -> Result<Self, KernelError> {
+    pub(super) fn maximizing(call: &'c Call<'c>, layout: Layout) -> Result<Self> {
         let dilation = per_axis(call, 4, layout.rank(), 1)?.unwrap_or([1; 3]);
         Self::sliding(call, layout, dilation, call.bool(5)?)
     }
@@ -157,7 +155,7 @@ impl<'c> Pooling<'c> {
         layout: Layout,
         dilation: [usize; 3],
         ceil_mode: bool,
-    ) -> Result<Self, KernelError> {
+    ) -> Result<Self> {
         let list = |position, unit| per_axis(call, position, layout.rank(), unit);
         let kernel = list(1, 1)?.ok_or(KernelError::BadArgument(1))?;
         let (stride, padding) = (list(2, 1)?.unwrap_or(kernel), list(3, 0)?.unwrap_or([0; 3]));
@@ -173,11 +171,7 @@ impl<'c> Pooling<'c> {
     }
 
     /// With channels last: the average if there is a divisor, and else the maximum.
-    pub(super) fn pixels(
-        &self,
-        divisor: Option<Divisor>,
-        position: usize,
-    ) -> Result<(), KernelError> {
+    pub(super) fn pixels(&self, divisor: Option<Divisor>, position: usize) -> Result {
         let (input, out) = (self.input.data()?, self.call.output(position, &self.shape)?.data()?);
         if !out.is_empty() {
             self.pool.channels_last(self.call.cores(), (input, self.shape[3]), divisor, out);
@@ -185,14 +179,14 @@ impl<'c> Pooling<'c> {
         Ok(())
     }
 
-    fn average(&self, divisor: Divisor, position: usize) -> Result<(), KernelError> {
+    fn average(&self, divisor: Divisor, position: usize) -> Result {
         let out = self.call.output(position, &self.shape)?;
         with_real!(out.dtype(), T => self.pool.average::<T>(self.input.data()?, divisor, out.data()?));
         Ok(())
     }
 
     /// The indices are the argument after the output.
-    fn max(&self, position: usize) -> Result<(), KernelError> {
+    fn max(&self, position: usize) -> Result {
         let out = self.call.output(position, &self.shape)?;
         let indices = self.call.output(position + 1, &self.shape)?.data()?;
         with_summable!(out.dtype(), T => {

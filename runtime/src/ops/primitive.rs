@@ -2,11 +2,10 @@
 
 use core::cmp::Ordering;
 
+use super::engine::Result;
 use crate::Scalar::{self, Bool, Float, Int};
 use crate::memory::Gist;
 use crate::{Call, KernelError, Operator};
-
-type Result<T> = core::result::Result<T, KernelError>;
 
 macro_rules! unary {
     ($name:literal, $function:expr) => {
@@ -69,7 +68,7 @@ operators! {
 
 const OVERFLOW: KernelError = KernelError::Invalid("an integer does not fit in 64 bits");
 
-fn size(call: &Call<'_>) -> Result<()> {
+fn size(call: &Call<'_>) -> Result {
     let (shape, dim) = (call.tensor(0)?.shape(), call.int(1)?);
     let size = shape.get(shape.axis(dim)?).ok_or(KernelError::NoSuchDim { dim })?;
     call.set_scalar(2, Int(*size as i64))

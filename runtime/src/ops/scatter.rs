@@ -1,5 +1,6 @@
 //! Reading and writing elements whose position along one dimension comes from an index tensor.
 
+use super::dense::scratch;
 use super::engine::{
     Elements, Lane, Result, View, copy_run, expect_rank, greater, lesser, require, to_index,
 };
@@ -166,8 +167,7 @@ fn spread<L: Lane>(
 fn scatter_reduce(call: &Call<'_>) -> Result {
     let (combine, include_self, mut out) =
         (Combine::named(call)?, call.bool(5)?, call.copy_to_output(0, 6)?);
-    let short = KernelError::Invalid("a size is past its bound; export a higher bound");
-    let counts: &mut [u32] = call.scratch().get_mut(..out.numel()).ok_or(short)?;
+    let counts: &mut [u32] = scratch(call, out.numel())?;
     counts.fill(include_self.into());
     with_lane!(out.dtype(), L => {
         spread::<L>(call, &mut out, &mut |at| {

@@ -1,9 +1,9 @@
 //! Attention over a batch of heads, in either order of heads and positions.
 
-use super::{EMPTY, scratch};
 use crate::cores::{Matrix, PER_VALUE};
 use crate::linalg::packed::{Attention, Strided};
-use crate::ops::dense::expect_size;
+use crate::ops::dense::{EMPTY, planned_scratch};
+use crate::ops::engine::{Result, expect_size};
 use crate::ops::work;
 use crate::{Call, KernelError, Tensor};
 
@@ -16,7 +16,7 @@ pub fn attention_scratch_len(
     Attention { queries, keys, key_len, value_len }.scratch_len()
 }
 
-pub(super) fn attention(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn attention(call: &Call<'_>) -> Result {
     let &[query_dim, key_dim, value_dim, out_dim] = &*call.ints(5)? else {
         return Err(KernelError::BadArgument(5));
     };
@@ -35,7 +35,7 @@ pub(super) fn attention(call: &Call<'_>) -> Result<(), KernelError> {
         out.fill(0.0);
         return Ok(());
     }
-    let (scale, scratch) = (call.float(4)? as f32, scratch(call, 7, sizes.scratch_len())?);
+    let (scale, scratch) = (call.float(4)? as f32, planned_scratch(call, 7, sizes.scratch_len())?);
     let (cores, per_score) = (call.cores(), key.len + value.len + 2 * PER_VALUE);
     let work = (out.len() / value.len).saturating_mul(key.rows).saturating_mul(per_score);
     let (level, crew) = (cores.level, cores.for_work(work));
@@ -57,14 +57,14 @@ pub(super) fn attention(call: &Call<'_>) -> Result<(), KernelError> {
     Ok(())
 }
 
-pub(super) fn multiply_adds(call: &Call<'_>) -> Result<u64, KernelError> {
+pub(super) fn multiply_adds(call: &Call<'_>) -> Result<u64> {
     let head_dim = call.ints(5)?.get(1).copied().unwrap_or_default();
     let keys = Heads::of(call.tensor(1)?.dims()?, head_dim).rows;
     Ok(work::per_element(call, 0, keys)?.saturating_add(work::per_element(call, 6, keys)?))
 }
 
 /// Several query heads may share a key head.
-fn check(query: Heads, key: Heads, value: Heads) -> Result<Attention, KernelError> {
+fn check(query: Heads, key: Heads, value: Heads) -> Result<Attention> {
     if key.heads == 0 || key.len == 0 {
         return Err(EMPTY);
     }
@@ -121,7 +121,7 @@ struct Mask<'c> {
 }
 
 impl<'c> Mask<'c> {
-    fn new(mask: Tensor<'c>, query: Heads, key: Heads) -> Result<Self, KernelError> {
+    fn new(mask: Tensor<'c>, query: Heads, key: Heads) -> Result<Self> {
         let ([outer @ .., keys], strides) = (mask.dims::<4>()?, mask.shape().strides());
         expect_size(key.rows, keys)?;
         let mut steps = [0; 3];

@@ -6,9 +6,10 @@
 
 use core::ops::Range;
 
-use super::{Function, scratch};
+use super::Function;
 use crate::cores::PER_VALUE;
-use crate::ops::engine::{View, greater, lesser};
+use crate::ops::dense::planned_scratch;
+use crate::ops::engine::{Result, View, greater, lesser};
 use crate::simd::{self, Level, vectorized};
 use crate::{Call, KernelError, Shape, Tensor};
 
@@ -136,7 +137,7 @@ enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    fn new(tensor: &Tensor<'a>, window: [i64; 2], out: &Shape) -> Result<Self, KernelError> {
+    fn new(tensor: &Tensor<'a>, window: [i64; 2], out: &Shape) -> Result<Self> {
         if window == WHOLE && tensor.numel() == out.numel() {
             return if tensor.is_in_place() {
                 Ok(Self::InPlace)
@@ -159,7 +160,7 @@ impl<'a> Input<'a> {
 const WHOLE: [i64; 2] = [0, -1];
 
 /// Where the part of an input that a chain reads starts, and its shape.
-fn part(tensor: &Tensor<'_>, window: [i64; 2]) -> Result<(usize, Shape), KernelError> {
+fn part(tensor: &Tensor<'_>, window: [i64; 2]) -> Result<(usize, Shape)> {
     let mut shape = tensor.shape();
     match (window.map(usize::try_from), shape.last_mut()) {
         _ if window == WHOLE => Ok((0, shape)),
@@ -171,7 +172,7 @@ fn part(tensor: &Tensor<'_>, window: [i64; 2]) -> Result<(usize, Shape), KernelE
     }
 }
 
-pub(super) fn chain(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn chain(call: &Call<'_>) -> Result {
     let (others, windows) = (call.tensors(1)?, call.ints(2)?);
     let (count, windows) = (1 + others.len(), windows.as_chunks().0);
     if count > MAX_LINKS || windows.len() != count {
@@ -207,7 +208,8 @@ pub(super) fn chain(call: &Call<'_>) -> Result<(), KernelError> {
         len += 1;
     }
 
-    let (cores, scratch) = (call.cores(), scratch(call, 5, chain_scratch_len(count, len, run))?);
+    let (cores, scratch) =
+        (call.cores(), planned_scratch(call, 5, chain_scratch_len(count, len, run))?);
     let chain = Chain { level: cores.level, inputs, steps: &steps[..len], run };
     let crew = cores.for_work(out.len().saturating_mul(len * PER_VALUE));
     let share = crew.share(out.len(), BLOCK);

@@ -1,12 +1,13 @@
 //! Linear layers and convolutions with packed weights.
 
-use super::{EMPTY, PANEL, Winograd, function, scratch};
+use super::{PANEL, Winograd, function};
 use crate::linalg::Axis;
 use crate::linalg::packed::{self, Activation, Dense, Epilogue};
-use crate::ops::dense::{NO_WINDOW_FITS, expect_size, per_axis};
+use crate::ops::dense::{EMPTY, NO_WINDOW_FITS, per_axis, planned_scratch};
+use crate::ops::engine::{Result, expect_size};
 use crate::{Call, KernelError, Tensor};
 
-pub(super) fn linear(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn linear(call: &Call<'_>) -> Result {
     let (input, weight, epilogue) = (call.tensor(0)?, call.tensor(1)?, epilogue(call)?);
     let ([panels, depth, panel], mut shape) = (weight.dims()?, input.shape());
     check_packing(&weight, [panels, panel], &epilogue)?;
@@ -17,20 +18,21 @@ pub(super) fn linear(call: &Call<'_>) -> Result<(), KernelError> {
     Ok(())
 }
 
-pub(super) fn conv2d(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn conv2d(call: &Call<'_>) -> Result {
     let (weight, epilogue) = (call.tensor(1)?, epilogue(call)?);
     let [panels, height, width, channels, panel] = weight.dims()?;
     check_packing(&weight, [panels, panel], &epilogue)?;
     let images = Images::new(call, channels, [height, width], window_arguments(call, 7)?)?;
     let out = output(call, 10, &images.output_shape(epilogue.bias.len()))?;
-    let (weights, scratch) = (weight.data()?, scratch(call, 11, images.conv.scratch_len())?);
+    let (weights, scratch) =
+        (weight.data()?, planned_scratch(call, 11, images.conv.scratch_len())?);
     for (image, out) in images.with(out) {
         images.conv.run(call.cores(), image, weights, epilogue, out, scratch);
     }
     Ok(())
 }
 
-pub(super) fn winograd_conv2d(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn winograd_conv2d(call: &Call<'_>) -> Result {
     let (weight, epilogue) = (call.tensor(1)?, epilogue(call)?);
     let [side, other_side, panels, channels, panel] = weight.dims()?;
     check_packing(&weight, [panels, panel], &epilogue)?;
@@ -38,14 +40,15 @@ pub(super) fn winograd_conv2d(call: &Call<'_>) -> Result<(), KernelError> {
     expect_size(winograd.side(), side).and(expect_size(side, other_side))?;
     let images = Images::new(call, channels, [3, 3], [[1, 1], pair(call, 7)?, [1, 1]])?;
     let out = output(call, 8, &images.output_shape(epilogue.bias.len()))?;
-    let scratch = scratch(call, 9, winograd.scratch_len(&images.conv, epilogue.bias.len()))?;
+    let scratch =
+        planned_scratch(call, 9, winograd.scratch_len(&images.conv, epilogue.bias.len()))?;
     for (image, out) in images.with(out) {
         winograd.run(call.cores(), (&images.conv, image), weight.data()?, epilogue, out, scratch);
     }
     Ok(())
 }
 
-pub(super) fn depthwise_conv2d(call: &Call<'_>) -> Result<(), KernelError> {
+pub(super) fn depthwise_conv2d(call: &Call<'_>) -> Result {
     let (weight, bias, activation) =
         (call.tensor(1)?, call.tensor(2)?.data()?, activation(call, 3)?);
     let [height, width, channels] = weight.dims()?;
@@ -71,25 +74,21 @@ pub fn conv2d_scratch_len(
     Some(winograd.map_or(conv.scratch_len(), |(size, outputs)| size.scratch_len(&conv, outputs)))
 }
 
-fn activation(call: &Call<'_>, position: usize) -> Result<Activation, KernelError> {
+fn activation(call: &Call<'_>, position: usize) -> Result<Activation> {
     let bounds = [call.float(position)? as f32, call.float(position + 1)? as f32];
     Ok(Activation { bounds, function: function(call, position + 2)? })
 }
 
 const RESIDUAL: usize = 3;
 
-fn epilogue<'c>(call: &'c Call<'_>) -> Result<Epilogue<'c>, KernelError> {
+fn epilogue<'c>(call: &'c Call<'_>) -> Result<Epilogue<'c>> {
     let (bias, residual) =
         (call.tensor(2)?.data()?, call.optional(RESIDUAL, Call::tensor)?.is_some());
     Ok(Epilogue { bias, residual, activation: activation(call, 4)? })
 }
 
 /// The output, holding the residual if there is one. Only the residual's element count matters.
-fn output<'c>(
-    call: &'c Call<'_>,
-    position: usize,
-    shape: &[usize],
-) -> Result<&'c mut [f32], KernelError> {
+fn output<'c>(call: &'c Call<'_>, position: usize, shape: &[usize]) -> Result<&'c mut [f32]> {
     let residual = call.optional(RESIDUAL, Call::tensor)?;
     let out = call.output(position, shape)?.data()?;
     if let Some(residual) = residual {
@@ -105,20 +104,20 @@ fn check_packing(
     weight: &Tensor<'_>,
     [panels, panel]: [usize; 2],
     epilogue: &Epilogue<'_>,
-) -> Result<(), KernelError> {
+) -> Result {
     expect_size(PANEL, panel)?;
     expect_size(epilogue.bias.len().div_ceil(PANEL), panels)?;
     if weight.numel() == 0 { Err(EMPTY) } else { Ok(()) }
 }
 
-fn pair(call: &Call<'_>, position: usize) -> Result<[usize; 2], KernelError> {
+fn pair(call: &Call<'_>, position: usize) -> Result<[usize; 2]> {
     let [_, height, width] =
         per_axis(call, position, 2, 0)?.ok_or(KernelError::BadArgument(position))?;
     Ok([height, width])
 }
 
 /// The stride, the padding and the dilation, from this position on.
-fn window_arguments(call: &Call<'_>, position: usize) -> Result<[[usize; 2]; 3], KernelError> {
+fn window_arguments(call: &Call<'_>, position: usize) -> Result<[[usize; 2]; 3]> {
     Ok([pair(call, position)?, pair(call, position + 1)?, pair(call, position + 2)?])
 }
 
@@ -126,7 +125,7 @@ fn fit(
     image: [usize; 3],
     kernel: [usize; 2],
     [stride, padding, dilation]: [[usize; 2]; 3],
-) -> Result<Dense, KernelError> {
+) -> Result<Dense> {
     if image.contains(&0) {
         return Err(EMPTY);
     }
@@ -152,7 +151,7 @@ impl<'c> Images<'c> {
         channels: usize,
         kernel: [usize; 2],
         arguments: [[usize; 2]; 3],
-    ) -> Result<Self, KernelError> {
+    ) -> Result<Self> {
         let input = call.tensor(0)?;
         let [batch, image @ ..] = input.dims::<4>()?;
         expect_size(channels, image[2])?;

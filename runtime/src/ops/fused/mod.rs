@@ -13,7 +13,7 @@ pub use attention::attention_scratch_len;
 pub use chain::{MAX_LINKS, Operation, chain_scratch_len};
 pub use layers::conv2d_scratch_len;
 
-use super::engine::floats;
+use super::engine::{Result, floats};
 use super::pooling::{Layout, Pooling};
 use super::work;
 use crate::linalg::Divisor;
@@ -116,23 +116,7 @@ operators! {
     .not_in_stock();
 }
 
-fn function(call: &Call<'_>, position: usize) -> Result<Function, KernelError> {
+fn function(call: &Call<'_>, position: usize) -> Result<Function> {
     let unknown = KernelError::Invalid("this runtime lacks the fused function; upgrade it");
     Function::from_name(call.string(position)?).ok_or(unknown)
 }
-
-/// The scratch output at this position, which must hold `len` floats.
-fn scratch<'c>(
-    call: &'c Call<'_>,
-    position: usize,
-    len: usize,
-) -> Result<&'c mut [f32], KernelError> {
-    if len == 0 {
-        return Ok(&mut []);
-    }
-    let scratch = call.output_as_is(position)?.data()?;
-    let short = KernelError::PastBound { needed: len, bound: scratch.len() };
-    scratch.get_mut(..len).ok_or(short)
-}
-
-const EMPTY: KernelError = KernelError::Invalid("only the batch of a fused operator may be empty");

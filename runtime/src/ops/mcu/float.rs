@@ -4,7 +4,8 @@ use super::{Form, Result};
 use crate::Call;
 use crate::linalg::mcu::float::Layer;
 use crate::linalg::mcu::{Sweep, pool};
-use crate::ops::dense::{expect_size, optional_data};
+use crate::ops::dense::optional_data;
+use crate::ops::engine::expect_size;
 
 pub(super) fn dense(call: &Call<'_>, form: Form) -> Result {
     let (sweep, mut stream) = form.open(call)?;

@@ -3,7 +3,7 @@
 use super::{Form, Result, scratch_len};
 use crate::linalg::mcu::int8::Layer;
 use crate::linalg::mcu::{Sweep, pool};
-use crate::ops::dense::expect_size;
+use crate::ops::engine::expect_size;
 use crate::ops::int8::{byte, levels, term};
 use crate::simd::quads::Rounding;
 use crate::{Arguments, Call, Element, KernelError, shape};

@@ -19,10 +19,9 @@ mod window;
 
 use window::{Form, lead};
 
+use super::engine::Result;
+use crate::Operator;
 pub use crate::linalg::mcu::int8::scratch_len;
-use crate::{KernelError, Operator};
-
-type Result<T = ()> = core::result::Result<T, KernelError>;
 
 operators! {
     AVG_POOL2D = Operator::new(

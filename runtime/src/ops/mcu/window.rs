@@ -4,7 +4,7 @@ use super::Result;
 use crate::linalg::mcu::{Sweep, pool};
 use crate::linalg::{Axis, Number};
 use crate::memory::Stream;
-use crate::ops::dense::NO_WINDOW_FITS;
+use crate::ops::dense::{EMPTY, NO_WINDOW_FITS};
 use crate::ops::work;
 use crate::{Arguments, Call, Element, KernelError};
 
@@ -57,7 +57,7 @@ impl Form {
             _ => inputs,
         };
         if image[0].min(image[1]).min(inputs).min(outputs) == 0 {
-            return Err(KernelError::Invalid("only the batch of a fused operator may be empty"));
+            return Err(EMPTY);
         }
 
         // The kernel's size, the stride, the padding and the dilation.
