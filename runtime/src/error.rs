@@ -74,6 +74,9 @@ pub enum LoadError {
     OtherInterface,
 }
 
+pub(crate) const NO_SUCH_VALUE: LoadError =
+    LoadError::Malformed("it refers to a value that it lacks");
+
 /// Why a call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]
 #[non_exhaustive]

@@ -56,7 +56,7 @@ impl Shape {
     }
 
     /// The product of the sizes before `axis`, the size at it, and the product of those after it.
-    pub fn around(&self, axis: usize) -> (usize, usize, usize) {
+    pub(crate) fn around(&self, axis: usize) -> (usize, usize, usize) {
         match self.split_at_checked(axis) {
             Some((outer, [size, inner @ ..])) => (numel(outer), *size, numel(inner)),
             _ => (self.numel(), 1, 1),

@@ -1,9 +1,9 @@
 //! A tensor together with its bytes, as weight files and bundles keep it.
 
 use super::flatbuffer::Table;
-use super::value::{checked_numel, is_dim_order};
+use super::value::{checked_numel, is_dim_order, parse_dtype};
 use crate::memory::Dims;
-use crate::{DType, LoadError, Tensor};
+use crate::{LoadError, Tensor};
 
 /// A tensor in a [`WeightFile`](super::WeightFile) or a [`Bundle`](super::Bundle).
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +28,7 @@ impl<'a> StoredTensor<'a> {
         fields: &LayoutFields,
         bytes: &'a [u8],
     ) -> Result<Self, LoadError> {
-        let code = table.u8(fields.dtype)?.cast_signed();
-        let dtype = DType::from_code(code.into()).ok_or(LoadError::UnsupportedDType { code })?;
+        let dtype = parse_dtype(table.u8(fields.dtype)?)?;
         let (sizes, dim_order) = (table.vector(fields.sizes)?, table.bytes(fields.dim_order)?);
         let numel = checked_numel(sizes, dtype)?;
         let bytes = bytes.get(..numel * dtype.size());

@@ -137,8 +137,7 @@ pub struct TensorMeta<'a> {
 
 impl<'a> TensorMeta<'a> {
     fn parse(table: Table<'a>, index: usize) -> Result<Self, LoadError> {
-        let code = table.u8(Tensor::DTYPE)?.cast_signed();
-        let dtype = DType::from_code(code.into()).ok_or(LoadError::UnsupportedDType { code })?;
+        let dtype = parse_dtype(table.u8(Tensor::DTYPE)?)?;
         let (sizes, dim_order) = (table.vector(Tensor::SIZES)?, table.bytes(Tensor::DIM_ORDER)?);
         let numel = checked_numel(sizes, dtype)?;
         if !is_dim_order(dim_order, sizes.len()) || table.u32(Tensor::STORAGE_OFFSET)? != 0 {
@@ -237,7 +236,7 @@ impl<'a> TensorMeta<'a> {
     /// # Panics
     ///
     /// If either slice is shorter than [`bytes`](Self::bytes).
-    pub fn copy_row_major(&self, stored: &[u8], row_major: &mut [u8]) {
+    pub(crate) fn copy_row_major(&self, stored: &[u8], row_major: &mut [u8]) {
         let (stored, width) = (&stored[..self.bytes()], self.dtype.size());
         if self.is_row_major() {
             return row_major[..stored.len()].copy_from_slice(stored);
@@ -252,6 +251,12 @@ impl<'a> TensorMeta<'a> {
             row_major[position * width..][..width].copy_from_slice(element);
         }
     }
+}
+
+#[inline(always)]
+pub(super) fn parse_dtype(code: u8) -> Result<DType, LoadError> {
+    let code = code.cast_signed();
+    DType::from_code(code.into()).ok_or(LoadError::UnsupportedDType { code })
 }
 
 /// Counts empty dimensions as one for the limit, so that no product of some sizes overflows.

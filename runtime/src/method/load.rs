@@ -8,7 +8,9 @@ use core::mem;
 use super::link::Linker;
 use super::requirements::needs_row_major_copy;
 use super::state::initialise_state;
-use super::{Action, Kernels, MemoryManager, Method, Phase, Requirements, Step};
+use super::step::{Action, Step};
+use super::{Kernels, MemoryManager, Method, Phase, Requirements};
+use crate::error::NO_SUCH_VALUE;
 use crate::format::{Instruction, TensorMeta, Value};
 use crate::memory::{Frame, Number, Region, Slot, Tables, TensorSlot};
 use crate::{ALIGNMENT, LoadError, MethodMeta, OperatorSet};
@@ -63,8 +65,6 @@ impl<'a> Method<'a> {
         Ok(Self { meta: *meta, frame, steps, input_is_set, phase: Phase::AwaitingInputs })
     }
 }
-
-const NO_SUCH_VALUE: LoadError = LoadError::Malformed("it refers to a value that it lacks");
 
 fn check_memory(
     meta: &MethodMeta<'_>,

@@ -7,6 +7,7 @@ mod observe;
 mod requirements;
 mod run;
 mod state;
+mod step;
 #[cfg(feature = "std")]
 mod threads;
 
@@ -17,9 +18,10 @@ pub use link::Kernels;
 pub use observe::Executed;
 pub use requirements::Requirements;
 pub use run::Progress;
+use step::Step;
 
 use crate::MethodMeta;
-use crate::memory::{Frame, Site};
+use crate::memory::Frame;
 
 /// The memory that a caller lends to a [`Method`], all of it aligned to
 /// [`ALIGNMENT`](crate::ALIGNMENT). What it holds beforehand does not matter.
@@ -64,32 +66,6 @@ impl<'a> Method<'a> {
         &self.meta
     }
 }
-
-/// An instruction with everything looked up.
-enum Step<'a> {
-    /// With its operator, if it is a call.
-    #[cfg(target_pointer_width = "64")]
-    Shortcut(Option<&'static crate::Operator>, crate::memory::Shortcut<'a>),
-    Plain(Action<'a>),
-}
-
-/// Apart from [`Step`], whose shortcut then needs no room for a tag.
-#[derive(Clone, Copy)]
-enum Action<'a> {
-    Kernel(Site<'a>),
-    Move {
-        from: usize,
-        to: usize,
-    },
-    JumpFalse {
-        condition: usize,
-        destination: usize,
-    },
-    /// An arena has nothing to free.
-    Free,
-}
-
-const _: () = assert!(size_of::<Step<'_>>() <= 8 + 5 * size_of::<usize>());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {

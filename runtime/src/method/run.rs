@@ -1,6 +1,7 @@
 //! The instruction loop. It knows no operator by name.
 
-use super::{Action, Method, Phase, Step};
+use super::step::{Action, Step};
+use super::{Method, Phase};
 use crate::memory::{Frame, Slot};
 use crate::{Bool, KernelError, RunError, Scalar};
 
@@ -84,11 +85,8 @@ impl<'a> Method<'a> {
 
     /// The condition that an instruction would find now, if it is a jump.
     pub(crate) fn condition_at(&self, instruction: usize) -> Option<bool> {
-        let step = self.steps.get(instruction)?;
-        #[cfg(target_pointer_width = "64")]
-        if let Step::Shortcut(Some(_), _) = step {
-            return None;
-        }
+        // A call is told apart first, which spares reading it again.
+        let step = self.steps.get(instruction).filter(|step| step.operator().is_none())?;
         match self.action(step, instruction).ok()? {
             Action::JumpFalse { condition, .. } => is_true(&self.frame, condition).ok(),
             _ => None,
@@ -118,71 +116,6 @@ impl<'a> Method<'a> {
             Action::Free => {}
         }
         Ok(at + 1)
-    }
-
-    /// What the step at position `at` does. A shortcut has no room for that, so it is read again.
-    #[inline(always)]
-    #[cfg_attr(not(target_pointer_width = "64"), allow(unused_variables))]
-    fn action(&self, step: &Step<'a>, at: usize) -> Result<Action<'a>, KernelError> {
-        match *step {
-            Step::Plain(action) => Ok(action),
-            #[cfg(target_pointer_width = "64")]
-            Step::Shortcut(operator, _) => self.read_action(operator, at),
-        }
-    }
-
-    #[cfg(target_pointer_width = "64")]
-    #[cold]
-    fn read_action(
-        &self,
-        operator: Option<&'static crate::Operator>,
-        at: usize,
-    ) -> Result<Action<'a>, KernelError> {
-        use crate::format::Instruction::{JumpFalse, Kernel, Move};
-
-        match (self.meta.instruction(at), operator) {
-            (Ok(Kernel { args, .. }), Some(operator)) => {
-                self.frame.admit(operator, args).map(Action::Kernel)
-            }
-            (Ok(Move { from, to }), _) => Ok(Action::Move { from, to }),
-            (Ok(JumpFalse { condition, destination }), _) => {
-                Ok(Action::JumpFalse { condition, destination })
-            }
-            _ => Err(KernelError::Invalid("the program has changed since it was loaded")),
-        }
-    }
-
-    /// The operator of the step at this position, or else its kind.
-    pub(super) fn name_at(&self, at: usize) -> &'static str {
-        match self.steps.get(at).map(|step| self.action(step, at)) {
-            Some(Ok(Action::Kernel(site))) => site.operator().name(),
-            Some(Ok(Action::Move { .. })) => "move",
-            Some(Ok(Action::JumpFalse { .. })) => "jump",
-            _ => "free",
-        }
-    }
-}
-
-impl<'a> Step<'a> {
-    #[cfg_attr(not(target_pointer_width = "64"), allow(unused_variables))]
-    pub(super) fn new(action: Action<'a>, frame: &Frame<'a>) -> Self {
-        #[cfg(target_pointer_width = "64")]
-        if let (operator, Some(shortcut)) = match action {
-            Action::Kernel(site) => (Some(site.operator()), frame.shortcut(&site)),
-            Action::Move { from, to } => (None, frame.move_shortcut(from, to)),
-            Action::JumpFalse { condition, destination } => {
-                (None, frame.jump_shortcut(condition, destination))
-            }
-            Action::Free => (None, None),
-        } {
-            return Self::Shortcut(operator, shortcut);
-        }
-        Self::Plain(action)
-    }
-
-    #[cfg(feature = "std")]
-    pub(super) fn site(&self) -> Option<&crate::memory::Site<'a>> {
-        if let Self::Plain(Action::Kernel(site)) = self { Some(site) } else { None }
     }
 }
 

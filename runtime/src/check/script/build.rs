@@ -4,13 +4,12 @@ use core::mem;
 
 use super::{Access, Cells, Entry, Jump, Kind, Script, Sizes, Step};
 use crate::check::{CheckError, Fault, FaultKind, Moment, Span};
+use crate::error::NO_SUCH_VALUE;
 use crate::format::{Indices, Instruction, TensorMeta, Value};
 use crate::memory::Tables;
 use crate::{LoadError, MethodMeta, Operator, OperatorSet, ParamType, Role, Scalar};
 
 type Result<T = ()> = core::result::Result<T, CheckError>;
-
-const NO_SUCH_VALUE: LoadError = LoadError::Malformed("it refers to a value that it lacks");
 
 /// Is told of the values that a witness lists for a step, as the step is added.
 pub(super) type Observer<'o> = &'o mut dyn FnMut(usize);
