@@ -110,12 +110,11 @@ def on_cores(count: int) -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def in_turns(timers: Sequence[Callable[[], float]]) -> list[float]:
+def in_turns(timers: Sequence[Callable[[], float]], cores: int) -> list[float]:
     """The best of each timer's medians."""
-    return [
-        min(times)
-        for times in zip(*([timer() for timer in timers] for _ in range(ROUNDS)), strict=True)
-    ]
+    with on_cores(cores):
+        rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def arenas(bench: Bench, names: Iterable[str]) -> None:
@@ -160,7 +159,8 @@ def dispatch(bench: Bench, names: Iterable[str]) -> None:
             [
                 lambda: bench.time(case / "stock.pte", case),
                 lambda: 1e3 * statistics.median(peers.sample(call, bench.seconds, 5)),
-            ]
+            ],
+            cores=1,
         )
 
     header("Program", "arenite, µs", "Stock, µs", "Ratio")
@@ -186,8 +186,7 @@ def models(bench: Bench, names: Iterable[str]) -> None:
         program = bench.compile(case := bench.model(name))
         ours = lambda: bench.time(program, case)
         timers = [ours, lambda: peer(name, "xnnpack"), lambda: peer(name, "onnxruntime")]
-        with on_cores(bench.threads):
-            return in_turns(timers)
+        return in_turns(timers, bench.threads)
 
     header(
         "Model" if bench.threads == 1 else f"Model, on {bench.threads} threads",
