@@ -174,7 +174,10 @@ impl Embedded {
         for full in wanted {
             let (name, overload) = full.split_once('.').unwrap_or((&full, ""));
             let find = |set| Operator::find(set, name, overload);
-            match (find(ops::ALL), find(embedding.options.operators), &embedding.own_operators) {
+            let given = find(embedding.options.operators);
+            // The application may have put a kernel of its own under one of arenite's names.
+            let ours = find(ops::ALL).filter(|&ours| given.is_none_or(|it| std::ptr::eq(it, ours)));
+            match (ours, given, &embedding.own_operators) {
                 (Some(operator), ..) => self.operators.push(operator),
                 (None, Some(_), Some(path)) => self.own_operators = Some((full, path.clone())),
                 (None, Some(_), None) => return Err(EmbedError::OwnOperator(full).into()),

@@ -1,6 +1,11 @@
 //! `arenite embed`. That its source compiles and runs is shown by the firmwares in `firmware/`.
 
+use arenite::Embedding;
+use arenite::runtime::{Operator, ops};
+
 use crate::harness::Folder;
+
+const SOFTMAX: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runtime/tests/model.pte");
 
 fn text(folder: &Folder, name: &str) -> String {
     String::from_utf8(folder.read(name)).unwrap()
@@ -118,4 +123,22 @@ fn a_header_with_no_room_leaves_no_source() {
     let folder = Folder::with(&["fixed_integer"]);
     std::os::unix::fs::symlink("/dev/full", folder.path("model.h")).unwrap();
     folder.refuses("embed model.pt2 -o model.c").saying(&["error: cannot write model.h"]);
+}
+
+#[test]
+fn a_kernel_that_replaces_one_of_arenites_is_the_one_that_is_linked() {
+    static MINE: &[Operator] = &[Operator::new(
+        "aten::_softmax.out(Tensor self, int dim, bool half_to_float, out Tensor out)",
+        |_| Ok(()),
+    )];
+    let folder = Folder::with(&[]);
+    let mut embedding = Embedding::new(SOFTMAX);
+    embedding.options.operators = [&[MINE], ops::ALL].concat().leak();
+    let refusal = embedding.prepare().unwrap_err().to_string();
+    assert!(refusal.contains("aten::_softmax.out"), "{refusal}");
+
+    embedding.own_operators = Some("crate::MINE".to_owned());
+    embedding.prepare().unwrap().write_rust(folder.path("model.rs")).unwrap();
+    let rust = text(&folder, "model.rs");
+    assert!(rust.contains("crate::MINE") && !rust.contains("firmware::operator("));
 }
