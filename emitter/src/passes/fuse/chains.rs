@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::iter;
 
 use arenite_runtime::OperatorSet;
-use arenite_runtime::ops::fused::{MAX_LINKS, Operation, chain_scratch_len};
+use arenite_runtime::ops::fused::{MAX_LINKS, Operation, WHOLE, chain_scratch_len};
 
 use super::functions::applied;
 use super::layers::scratch;
@@ -23,8 +23,6 @@ const INPUT_COST: usize = 600;
 /// A chain goes through its steps for each run of its output, so runs must be long or few.
 const LONG_RUN: usize = 128;
 const FEW_RUNS: usize = 4;
-/// The start and the width by which a program says that an input is not sliced.
-const WHOLE: [i64; 2] = [0, -1];
 
 pub(super) fn fuse_chains(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
     let (uses, mut links) = (graph.use_counts(), Vec::new());

@@ -156,8 +156,8 @@ impl<'a> Input<'a> {
     }
 }
 
-/// The window that takes all of an input.
-const WHOLE: [i64; 2] = [0, -1];
+/// The window, a start and a width, that takes all of an input.
+pub const WHOLE: [i64; 2] = [0, -1];
 
 /// Where the part of an input that a chain reads starts, and its shape.
 fn part(tensor: &Tensor<'_>, window: [i64; 2]) -> Result<(usize, Shape)> {

@@ -10,7 +10,7 @@ mod chain;
 mod layers;
 
 pub use attention::attention_scratch_len;
-pub use chain::{MAX_LINKS, Operation, chain_scratch_len};
+pub use chain::{MAX_LINKS, Operation, WHOLE, chain_scratch_len};
 pub use layers::conv2d_scratch_len;
 
 use super::engine::{Result, floats};
