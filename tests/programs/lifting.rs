@@ -129,6 +129,35 @@ fn our_own_programs_give_the_same_bits_when_compiled_again() {
 }
 
 #[test]
+fn state_that_stock_shares_by_its_place_alone_is_still_shared() {
+    let method = |name: &str, writes: bool| {
+        let mut draft = Draft::new();
+        (draft.0.name, draft.0.arenas) = (name.to_owned(), vec![256, 32]);
+        let [state, view] = [(); 2].map(|()| draft.tensor(&[4], 16));
+        for tensor in [state, view] {
+            draft.edit(tensor).allocation = Some(Allocation { arena: 1, offset: 16 });
+        }
+        let result = draft.make("maximum.out", &[view, X], 16);
+        if writes {
+            draft.copy(state, result);
+        }
+        draft.giving(result).methods.remove(0)
+    };
+    for second_writes in [true, false] {
+        let methods = vec![method("first", true), method("second", second_writes)];
+        let program = repaired(&Program { methods, ..Program::default() }).unwrap();
+        let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
+        let mut model = runtime::Model::load(bytes, "first", ops::ALL).unwrap();
+        for (name, x) in [("first", 7.0_f32), ("second", 1.0)] {
+            model.select(name).unwrap();
+            model.set_input(0, runtime::Tensor::new(&[4], &[x; 4]).unwrap()).unwrap();
+            model.execute().unwrap();
+            assert_eq!(model.output_tensor(0).unwrap().data::<f32>().unwrap(), [7.0; 4]);
+        }
+    }
+}
+
+#[test]
 fn rows_that_are_read_twice_do_not_keep_their_base_alive_when_compiled_again() {
     let mut b = Builder::new();
     let x = b.input("x", floats(&[4, 8]));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Index;
 
 use arenite_runtime::format::{Indices, Instruction, TensorMeta, Value};
-use arenite_runtime::{MethodMeta, Operator, OperatorSet, Role, Scalar};
+use arenite_runtime::{MethodMeta, Operator, OperatorSet, Program, Role, Scalar};
 
 use super::Refusal;
 use crate::Notes;
@@ -14,6 +14,24 @@ use crate::error::{Result, invalid};
 /// The index of one of the method's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Slot(pub(super) usize);
+
+/// Where stock's `share_mutable_buffers` puts the state, which need have no names there.
+const SHARED_ARENA: usize = 1;
+
+/// Whether a foreign program's methods all end with a [`SHARED_ARENA`] of one size.
+pub(super) fn has_shared_arena(program: &Program<'_>) -> Result<bool> {
+    let mut sizes = Vec::new();
+    for meta in program.methods()? {
+        let meta = meta?;
+        let mut last = meta.arenas().skip(SHARED_ARENA);
+        // A constant getter has no arena at all.
+        if meta.arenas().next().is_some() {
+            sizes.push(last.next().filter(|_| last.next().is_none()));
+        }
+    }
+    let agree = sizes.iter().all(|size| size.is_some() && *size == sizes[0]);
+    Ok(agree && sizes.len() > 1 && !program.is_made_by_arenite())
+}
 
 /// How far lifting has got.
 pub(super) struct Progress {
@@ -39,6 +57,8 @@ pub(super) struct Listing<'a> {
     pub(super) progress: &'a Progress,
     values: Vec<Value<'a>>,
     uses: Vec<Uses>,
+    /// Whether [`SHARED_ARENA`] is that of all the methods, and holds nothing but their state.
+    shares_state: bool,
 }
 
 /// What the method as a whole does with a value.
@@ -89,6 +109,7 @@ impl<'a> Listing<'a> {
     pub(super) fn read(
         meta: MethodMeta<'a>,
         operators: OperatorSet<'_>,
+        has_shared_arena: bool,
         progress: &'a Progress,
     ) -> Result<Self> {
         let values: Vec<_> = meta.values().collect::<std::result::Result<_, _>>()?;
@@ -101,6 +122,7 @@ impl<'a> Listing<'a> {
             progress,
             uses: vec![Uses::default(); values.len()],
             values,
+            shares_state: false,
         };
         listing.inputs = listing.slots(meta.inputs())?;
         listing.outputs = listing.slots(meta.outputs())?;
@@ -119,6 +141,12 @@ impl<'a> Listing<'a> {
             step.writes.iter().for_each(|slot| listing.uses[slot.0].writes += 1);
             listing.steps.push(step);
         }
+        let is_working_memory = |(slot, tensor): (Slot, TensorMeta<'_>)| {
+            let uses = listing.uses(slot);
+            tensor.allocation().is_some_and(|at| at.arena == SHARED_ARENA)
+                && (uses.is_input || uses.writes > 0 && !uses.is_updated && !uses.is_alias)
+        };
+        listing.shares_state = has_shared_arena && !listing.tensors().any(is_working_memory);
         Ok(listing)
     }
 
@@ -216,6 +244,13 @@ impl<'a> Listing<'a> {
     /// Whether arenite wrote the program.
     pub(super) fn is_ours(&self) -> bool {
         self.meta.program().is_made_by_arenite()
+    }
+
+    /// The name by which methods share a tensor: its own, or else its place in an arena of theirs.
+    pub(super) fn shared_name(&self, tensor: &TensorMeta<'_>) -> Option<String> {
+        let is_shared = self.shares_state && tensor.bytes() > 0;
+        let place = tensor.allocation().filter(|at| is_shared && at.arena == SHARED_ARENA);
+        tensor.name().map(str::to_owned).or_else(|| Some(format!("shared@{}", place?.offset)))
     }
 
     /// PyTorch's name for a value, or else its index, by which a trace of the program knows it.

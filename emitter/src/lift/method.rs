@@ -100,8 +100,8 @@ impl Lifter<'_> {
 
     /// Methods share state by name, so state without one gets a name that no other method has.
     fn state_name(&self, slot: Slot) -> String {
-        let name = self.listing.tensor(slot).and_then(|tensor| tensor.name());
-        name.map_or_else(|| format!("{}.%{}", self.listing.meta.name(), slot.0), str::to_owned)
+        let name = self.listing.tensor(slot).and_then(|tensor| self.listing.shared_name(&tensor));
+        name.unwrap_or_else(|| format!("{}.%{}", self.listing.meta.name(), slot.0))
     }
 
     fn check_state(&self, state: &[Slot]) -> Result<()> {

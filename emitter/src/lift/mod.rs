@@ -72,6 +72,7 @@ pub fn lift(files: &ProgramFiles, operators: OperatorSet<'_>) -> Result<Lifted> 
         }
     }
     let (allowance, mut counted) = (Allowance::for_data(files.bytes().len()), HashSet::new());
+    let has_shared_arena = listing::has_shared_arena(&program)?;
     for meta in program.methods()? {
         let meta = meta?;
         // Weights that overlap in the old file are written apart in the new.
@@ -82,7 +83,8 @@ pub fn lift(files: &ProgramFiles, operators: OperatorSet<'_>) -> Result<Lifted> 
                 allowance.spend(bytes.len() as u64).map_err(past)?;
             }
         }
-        let graph = lift_method(files, meta, operators, &progress, &mut lifted.warnings);
+        let graph =
+            lift_method(files, meta, operators, has_shared_arena, &progress, &mut lifted.warnings);
         let graph = graph.map_err(|error| locate(error, meta.name(), progress.at.get()))?;
         lifted.methods.push((meta.name().to_owned(), graph));
         lifted.footprints.push(Footprint::new(meta.arenas(), meta.instructions().len()));
@@ -94,6 +96,7 @@ fn lift_method(
     files: &ProgramFiles,
     meta: MethodMeta<'_>,
     operators: OperatorSet<'_>,
+    has_shared_arena: bool,
     progress: &listing::Progress,
     warnings: &mut Vec<Warning>,
 ) -> Result<Graph> {
@@ -101,7 +104,7 @@ fn lift_method(
     progress.spend(meta.values().len() + meta.instructions().len() + method::COST_OF_A_RUN)?;
     // This names any delegate, kernel or external weight that is lacking.
     files.requirements(meta.name(), operators)?;
-    let listing = Listing::read(meta, operators, progress)?;
+    let listing = Listing::read(meta, operators, has_shared_arena, progress)?;
     let body = structure::recover(&listing)?;
     let bases = views::find_bases(&listing, &body)?;
     method::lift(&method::Source { files, operators, listing, body, bases }, warnings)

@@ -28,12 +28,12 @@ pub(super) fn extent(tensor: &TensorMeta<'_>) -> Option<Extent> {
 pub(super) fn marked_state(listing: &Listing<'_>) -> Vec<Slot> {
     let mut taken = HashSet::new();
     let is_state = |(slot, tensor): &(Slot, TensorMeta<'_>)| {
-        let is_marked = tensor.has_data() || tensor.name().is_some();
+        let name = listing.shared_name(tensor);
+        let is_marked = tensor.has_data() || name.is_some();
         is_marked
             && tensor.allocation().is_some()
             && !listing.uses(*slot).is_input
-            && (taken.insert((extent(tensor), tensor.name().map(str::to_owned)))
-                || tensor.has_data())
+            && (taken.insert((extent(tensor), name)) || tensor.has_data())
     };
     listing.tensors().filter(is_state).map(|(slot, _)| slot).collect()
 }
