@@ -34,7 +34,7 @@ pub(super) fn simplify(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph
 }
 
 /// Another spelling may need sizes that only the call's own result has, as in a lifted program.
-fn keep_call(error: Error) -> Result<Option<Vec<ValueId>>> {
+pub(super) fn keep_call(error: Error) -> Result<Option<Vec<ValueId>>> {
     if matches!(error, Error::Unsupported(_)) { Ok(None) } else { Err(error) }
 }
 

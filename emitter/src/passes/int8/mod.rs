@@ -18,6 +18,7 @@ pub(crate) use ends::quantize_ends;
 pub(super) use patterns::{Quantized, Requantize};
 
 use super::matching::{call, clamped, is_f32, maker, offers};
+use super::simplify::keep_call;
 use crate::error::Result;
 use crate::graph::{Builder, Graph, Node, ValueId};
 use crate::{Options, Target};
@@ -31,8 +32,11 @@ pub(super) fn use_integers(graph: Graph, options: &Options) -> Result<Graph> {
     }
     graph.rewrite(options.operators, |b, node| {
         let Some((x, to)) = last_call(b, node, &uses) else { return Ok(None) };
-        let Some(y) = integer_call(b, x, to, options.target)? else { return Ok(None) };
-        Ok(Some(vec![b.view(y, b.ty(node.outputs[0])?.dims)?]))
+        let mut replace = || {
+            let Some(y) = integer_call(b, x, to, options.target)? else { return Ok(None) };
+            Ok(Some(vec![b.view(y, b.ty(node.outputs[0])?.dims)?]))
+        };
+        replace().or_else(keep_call)
     })
 }
 

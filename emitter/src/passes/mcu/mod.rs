@@ -63,7 +63,9 @@ fn read_planes(b: &mut Builder, node: &Node, uses: &[usize]) -> Result<Option<Ve
     else {
         return Ok(None);
     };
-    let Some(planes) = planes_of(b, *x, uses) else { return Ok(None) };
+    // In a program that is compiled anew, it may read planes already.
+    let planes = planes_of(b, *x, uses).filter(|_| args[PLANAR] == false.into());
+    let Some(planes) = planes else { return Ok(None) };
     let (image, mut args) = (b.ty(*x)?, args.to_vec());
     let [batch, height, width, channels] = image.exactly()?;
     args[0] = b.view(planes, [batch, channels, height, width])?.into();
