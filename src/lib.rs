@@ -62,6 +62,5 @@ pub use trace::{Comparison, Divergence, Intermediate, Trace};
 // What the command and the Python package have in common. It may change in any release.
 #[doc(hidden)]
 pub use {
-    commands::run_command, open::lift_program, output::write_atomically,
-    state::missing_state_warning,
+    commands::run_command, open::lift_program, output::write_atomically, state::state_warnings,
 };

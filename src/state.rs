@@ -121,13 +121,32 @@ pub(crate) fn state_without_initial_value<'a>(
     Ok(state)
 }
 
-/// What to tell a user who calls these methods, if some of their state has no initial value.
-pub fn missing_state_warning<'a>(
-    methods: impl IntoIterator<Item = MethodMeta<'a>>,
-) -> Result<Option<String>, LoadError> {
+/// What to tell a user who calls these methods, if their state may not be as the model had it.
+pub fn state_warnings(methods: &[MethodMeta<'_>]) -> Result<Vec<String>, LoadError> {
+    Ok(missing_values(methods)?.into_iter().chain(lost_sharing(methods)).collect())
+}
+
+/// Stock's `share_mutable_buffers` gives every method a second arena for the state, and no names
+/// unless it is asked to. Nothing else in the file says that the arenas are meant to be one.
+fn lost_sharing(methods: &[MethodMeta<'_>]) -> Option<String> {
+    let unnamed_arena = |meta: &MethodMeta<'_>| {
+        let is_inside = |it: &TensorMeta<'_>| it.allocation().is_some_and(|at| at.arena == 1);
+        let mut inside = meta.tensors().flatten().filter(is_inside).peekable();
+        let is_unnamed = inside.peek().is_some() && inside.all(|it| it.name().is_none());
+        meta.arenas().nth(1).filter(|_| is_unnamed && !meta.program().is_made_by_arenite())
+    };
+    let mut sizes = HashSet::new();
+    methods.iter().filter_map(unnamed_arena).any(|size| !sizes.insert(size)).then(|| {
+        "the program's state has no names, so each method keeps its own; if they are meant to \
+         share it, run `arenite compile` on this program first"
+            .to_owned()
+    })
+}
+
+fn missing_values(methods: &[MethodMeta<'_>]) -> Result<Option<String>, LoadError> {
     let mut labels = BTreeSet::new();
     for meta in methods {
-        for state in state_without_initial_value(&meta)? {
+        for state in state_without_initial_value(meta)? {
             let unnamed = || format!("%{} of {}", state.index(), Text(meta.name()));
             labels.insert(state.name().map_or_else(unnamed, |name| format!("{name:?}")));
         }

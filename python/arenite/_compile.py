@@ -100,7 +100,7 @@ def load(
     """
     paths = _paths(data)
     files = open_files(source, paths)
-    if warning := files.missing_state_warning():
+    for warning in files.state_warnings():
         warnings.warn(warning, stacklevel=2)
     # A copy or a pickle opens the weights again, perhaps from another working directory.
     weights = source._settings.data if isinstance(source, Program) else map(os.path.abspath, paths)

@@ -36,8 +36,9 @@ impl Files {
         self.0.program()?.methods()?.map(|meta| Ok(meta?.name())).collect()
     }
 
-    fn missing_state_warning(&self) -> Result<Option<String>> {
-        Ok(arenite::missing_state_warning(self.0.program()?.methods()?.flatten())?)
+    fn state_warnings(&self) -> Result<Vec<String>> {
+        let methods: Vec<_> = self.0.program()?.methods()?.flatten().collect();
+        Ok(arenite::state_warnings(&methods)?)
     }
 
     fn describe(&self, method: &str) -> Result<Description> {

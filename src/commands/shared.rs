@@ -95,7 +95,7 @@ impl SessionArgs {
         let methods: BTreeSet<_> = later.chain([session.model().method().meta().name()]).collect();
         let methods = methods.into_iter().map(|method| files.method(method));
         let methods: Vec<_> = methods.collect::<std::result::Result<_, _>>()?;
-        crate::missing_state_warning(methods)?.iter().for_each(terminal::warn);
+        crate::state_warnings(&methods)?.iter().for_each(terminal::warn);
         Ok((self.configured(session, max_steps), calls))
     }
 

@@ -128,6 +128,13 @@ fn our_own_programs_give_the_same_bits_when_compiled_again() {
     }
 }
 
+fn warns_of_sharing(program: &Program) -> bool {
+    let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
+    let program = runtime::Program::parse(&bytes).unwrap();
+    let methods: Vec<_> = program.methods().unwrap().flatten().collect();
+    arenite::state_warnings(&methods).unwrap().iter().any(|it| it.contains("keeps its own"))
+}
+
 #[test]
 fn state_that_stock_shares_by_its_place_alone_is_still_shared() {
     let method = |name: &str, writes: bool| {
@@ -145,7 +152,10 @@ fn state_that_stock_shares_by_its_place_alone_is_still_shared() {
     };
     for second_writes in [true, false] {
         let methods = vec![method("first", true), method("second", second_writes)];
-        let program = repaired(&Program { methods, ..Program::default() }).unwrap();
+        let stock = Program { methods, ..Program::default() };
+        assert!(warns_of_sharing(&stock));
+        let program = repaired(&stock).unwrap();
+        assert!(!warns_of_sharing(&program));
         let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
         let mut model = runtime::Model::load(bytes, "first", ops::ALL).unwrap();
         for (name, x) in [("first", 7.0_f32), ("second", 1.0)] {
