@@ -94,6 +94,21 @@ fn decompositions_keep_their_precision_at_the_extremes() {
 }
 
 #[test]
+fn a_narrow_operand_does_not_narrow_the_steps_or_the_other_operands() {
+    gives_pytorchs_answers("narrow_operands");
+}
+
+#[test]
+fn odd_arguments_mean_what_they_do_in_pytorch() {
+    ["odd_arguments", "stretched"].into_iter().for_each(gives_pytorchs_answers);
+}
+
+#[test]
+fn a_view_may_start_where_the_data_says_and_be_empty() {
+    gives_pytorchs_answers("data_dependent_views");
+}
+
+#[test]
 fn a_write_to_several_tensors_by_out_is_refused() {
     let message = import(export("several_outs"), &[]).unwrap_err().to_string();
     assert!(message.contains("`out=` has several tensors"), "{message}");

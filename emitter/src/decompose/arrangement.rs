@@ -76,7 +76,7 @@ fn join(
             parts.push(b.cast(part, result.dtype)?);
         }
     }
-    b.cat(&parts, dim)
+    if parts.is_empty() { b.full(result, 0) } else { b.cat(&parts, dim) }
 }
 
 fn meshgrid(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {

@@ -1,6 +1,6 @@
 //! A node of an export, as a decomposition sees it.
 
-use arenite_runtime::Operator;
+use arenite_runtime::{DType, Operator};
 
 use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Arg, Builder, Dim, TensorType, Type, ValueId};
@@ -22,16 +22,17 @@ pub(crate) struct AtenCall<'a> {
 pub(crate) struct Layout {
     /// Its dimensions from the longest stride to the shortest.
     pub(crate) order: Vec<usize>,
-    /// Where it starts in its storage, in elements.
-    pub(crate) offset: i64,
+    /// Where it starts in its storage, in elements, if that is fixed.
+    pub(crate) offset: Option<i64>,
 }
 
 impl Layout {
     /// Turns an offset into the storage, if one was given, into an offset into the tensor.
     pub(super) fn relative(&self, offset: Option<&Arg>) -> Result<i64> {
-        let offset =
-            offset.map_or(Some(self.offset), Arg::int).ok_or_else(|| not_fixed("offset"))?;
-        offset.checked_sub(self.offset).filter(|&offset| offset >= 0).ok_or_else(beyond_its_input)
+        let Some(offset) = offset else { return Ok(0) };
+        let offset = offset.int().ok_or_else(|| not_fixed("offset"))?;
+        let relative = self.offset.and_then(|start| offset.checked_sub(start));
+        relative.filter(|&offset| offset >= 0).ok_or_else(beyond_its_input)
     }
 
     /// The same, for a tensor that must be row-major.
@@ -97,12 +98,16 @@ impl<'a> AtenCall<'a> {
         Self { results: results.into_iter().map(Type::Tensor).collect(), ..self.clone() }
     }
 
-    /// Converts each tensor of floats to the result's dtype.
-    pub(super) fn autocast(&self, b: &mut Builder) -> Result<Self> {
+    /// Converts to the result's dtype each tensor that `converts` picks by its name and its dtype.
+    pub(super) fn converted(
+        &self,
+        b: &mut Builder,
+        converts: impl Fn(&str, DType) -> bool,
+    ) -> Result<Self> {
         let (dtype, mut call) = (self.result()?.dtype, self.clone());
-        for (_, arg) in &mut call.args {
-            let floats = arg.values().filter(|&x| b.ty(x).is_ok_and(|ty| ty.dtype.is_float()));
-            for x in floats.collect::<Vec<_>>() {
+        for (name, arg) in &mut call.args {
+            let picked = arg.values().filter(|&x| b.ty(x).is_ok_and(|ty| converts(name, ty.dtype)));
+            for x in picked.collect::<Vec<_>>() {
                 let cast = b.cast(x, dtype)?;
                 arg.replace_values(&|value| if value == x { cast } else { value }.into());
             }

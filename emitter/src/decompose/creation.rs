@@ -15,8 +15,9 @@ pub(super) const ALL: &[Decomposition] = &[
     one("full full_like new_full", |b, c| b.full(c.result()?, c.arg("fill_value")?)),
     one("fill.Scalar", |b, c| b.full(c.result()?, c.arg("value")?)),
     one("copy fill.Tensor", |b, c| {
-        let (result, source) = (c.result()?, c.tensor("src").or(c.tensor("value"))?);
-        let (source, dims) = (b.cast(source, result.dtype)?, b.ty(source)?.dims);
+        let result = c.result()?;
+        let source = b.tensor_of(c.arg("src").or(c.arg("value"))?, result.dtype)?;
+        let dims = b.ty(source)?.dims;
         // Assignment also drops leading dimensions of size one.
         let source = b.view(source, dims[dims.len().saturating_sub(result.rank())..].to_vec())?;
         b.expand(source, &result.dims)

@@ -13,7 +13,8 @@ pub(super) const ALL: &[Decomposition] = &[
     one("inner", |b, c| {
         let has_scalar = b.ty(c.input()?)?.rank().min(b.ty(c.tensor("other")?)?.rank()) == 0;
         let last: &[i64] = if has_scalar { &[] } else { &[-1] };
-        tensordot(b, c, last, last)
+        let promoted = c.converted(b, |_, _| true)?;
+        tensordot(b, &promoted, last, last)
     }),
     one("bilinear", |b, c| {
         let operands = [c.input()?, c.tensor("weight")?, c.tensor("input2")?];

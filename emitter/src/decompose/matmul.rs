@@ -1,7 +1,9 @@
 //! Matrix products of any rank.
 
+use arenite_runtime::DType;
+
 use super::formula::{build, evaluate};
-use super::{AtenCall, Decomposition, one};
+use super::{AtenCall, Build, Decomposition, one};
 use crate::error::{Result, invalid};
 use crate::graph::{Arg, Builder, Dim, ValueId, broadcast};
 
@@ -9,16 +11,11 @@ pub(super) const ALL: &[Decomposition] = &[
     one("linear", |b, c| linear(b, c.input()?, c.tensor("weight")?, c.optional_tensor("bias"))),
     one("matmul linalg_matmul mm bmm mv dot vdot", |b, c| product(b, c, 0)),
     one("outer ger", |b, c| outer(b, c.input()?, c.tensor("vec2")?)),
-    one("baddbmm addmv", |b, c| product(b, c, 1).and_then(|y| add_input(b, c, y))),
+    one("baddbmm addmv", |b, c| add_to_input(b, c, |b, c| product(b, c, 1))),
     one("addbmm", |b, c| {
-        let products = product(b, c, 1)?;
-        let sum = b.reduce("sum", products, &[0])?;
-        add_input(b, c, sum)
+        add_to_input(b, c, |b, c| product(b, c, 1).and_then(|each| b.reduce("sum", each, &[0])))
     }),
-    one("addr", |b, c| {
-        let y = outer(b, c.tensor("vec1")?, c.tensor("vec2")?)?;
-        add_input(b, c, y)
-    }),
+    one("addr", |b, c| add_to_input(b, c, |b, c| outer(b, c.tensor("vec1")?, c.tensor("vec2")?))),
     one("kron", kron),
     one("linalg_cross cross", cross),
 ];
@@ -37,7 +34,18 @@ fn outer(b: &mut Builder, column: ValueId, row: ValueId) -> Result<ValueId> {
 }
 
 /// As in BLAS, a `beta` of zero keeps even the input's NaNs out of the result.
-fn add_input(b: &mut Builder, c: &AtenCall<'_>, product: ValueId) -> Result<ValueId> {
+fn add_to_input(b: &mut Builder, c: &AtenCall<'_>, product: Build<ValueId>) -> Result<ValueId> {
+    let result = c.result()?;
+    // A product may overflow 16 bits until `alpha` has scaled it down.
+    let product = if result.dtype == DType::F16
+        && c.float_or("alpha", 1.0).is_ok_and(|alpha| alpha.abs() < 1.0)
+    {
+        let wide =
+            c.giving([result.with_dtype(DType::F32)]).converted(b, |name, _| name != "self")?;
+        product(b, &wide)?
+    } else {
+        product(b, c)?
+    };
     let formula = match c.float_or("beta", 1.0)? {
         0.0 => "product, alpha=1: product * alpha",
         _ => "self, product, beta=1, alpha=1: self * beta + product * alpha",

@@ -29,6 +29,8 @@ mod volumes;
 
 use std::collections::HashMap;
 
+use arenite_runtime::DType;
+
 pub(crate) use call::{AtenCall, Layout};
 pub(crate) use stock::for_stock;
 
@@ -148,13 +150,19 @@ impl Table {
 /// otherwise.
 const AUTOCAST: &str = "linear matmul mm bmm mv addmm baddbmm addbmm einsum convolution conv1d \
     conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d prelu cdist grid_sampler \
-    scaled_dot_product_attention";
+    scaled_dot_product_attention pad avg_pool3d max_pool3d adaptive_avg_pool3d \
+    adaptive_max_pool3d cross_entropy_loss trace";
 
-pub(crate) struct Decompositions(Table);
+pub(crate) struct Decompositions {
+    table: Table,
+    /// Whether the calls come from a region in which the model turned autocast on.
+    pub(crate) in_autocast: bool,
+}
 
 impl Decompositions {
     pub(crate) fn new() -> Self {
-        Self(Table::new(&FAMILIES.iter().map(|(_, family)| *family).collect::<Vec<_>>()))
+        let families: Vec<_> = FAMILIES.iter().map(|(_, family)| *family).collect();
+        Self { table: Table::new(&families), in_autocast: false }
     }
 
     /// Builds a call, and says how its results relate to its first argument.
@@ -164,7 +172,11 @@ impl Decompositions {
         call: &AtenCall<'_>,
     ) -> Result<(Vec<ValueId>, Aliasing)> {
         let is_autocast = AUTOCAST.split_whitespace().any(|name| name == call.name());
-        let cast = is_autocast.then(|| call.autocast(b)).transpose()?;
+        // Attention alone takes an operand of 32 bits beside those of 16, and keeps its range.
+        let narrows = |name: &str, dtype: DType| {
+            dtype.is_float() && (self.in_autocast || name != "attn_mask")
+        };
+        let cast = is_autocast.then(|| call.converted(b, narrows)).transpose()?;
         let call = cast.as_ref().unwrap_or(call);
         // What has no elements takes no computing, which spares every rule its empty cases.
         let results = call.tensor_results();
@@ -174,12 +186,14 @@ impl Decompositions {
             let empties = results.into_iter().map(|ty| b.full(ty, 0));
             return Ok((empties.collect::<Result<_>>()?, Aliasing::Never));
         }
-        if let Some(entry) = self.0.find(call.name(), call.overload()) {
+        if let Some(entry) = self.table.find(call.name(), call.overload()) {
             return Ok((entry.build(b, call)?, entry.aliasing));
         }
         // `select_copy` and its kin are `select` and its kin, less the sharing.
-        let view =
-            call.name().strip_suffix("_copy").and_then(|name| self.0.find(name, call.overload()));
+        let view = call
+            .name()
+            .strip_suffix("_copy")
+            .and_then(|name| self.table.find(name, call.overload()));
         let values = match view.filter(|entry| matches!(entry.aliasing, Aliasing::Always)) {
             Some(entry) => entry.build(b, call)?,
             None => call.forward_to(b, call.name())?,

@@ -25,8 +25,10 @@ pub(super) const ALL: &[Decomposition] = &[
     one("layer_norm", layer_norm),
     many("rms_norm _fused_rms_norm", |b, c| Ok(vec![rms_norm(b, c)?])),
     one("_weight_norm", |b, c| {
-        let kept = c.int_or("dim", 0)?;
-        let others: Vec<_> = (0..c.result()?.rank() as i64).filter(|&dim| dim != kept).collect();
+        // Here -1 keeps no dimension, though -2 keeps the last but one.
+        let (result, dim) = (c.result()?, c.int_or("dim", 0)?);
+        let kept = (dim != -1).then(|| result.axis(dim)).transpose()?;
+        let others: Vec<_> = (0..result.rank()).filter(|&axis| Some(axis) != kept).collect();
         let formula = match others.is_empty() {
             true => "v, g: v * (g / abs(v))",
             false => "v, g, dim: v * (g / sqrt(sum(v * v)))",

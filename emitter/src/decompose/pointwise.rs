@@ -43,8 +43,10 @@ pub(super) const ACTIVATIONS: &[Decomposition] = &[
 
 pub(super) const ARITHMETIC: &[Decomposition] = &[
     formula("square", "self: self * self"),
-    formula("rsub.Tensor", "self, other, alpha=1: sub(other, self * alpha)"),
-    formula("addcmul", "self, tensor1, tensor2, value=1: self + value * tensor1 * tensor2"),
+    one("rsub.Tensor", |b, c| promoted(b, c, "self, other, alpha=1: sub(other, self * alpha)")),
+    one("addcmul", |b, c| {
+        promoted(b, c, "self, tensor1, tensor2, value=1: self + value * tensor1 * tensor2")
+    }),
     formula("addcdiv", "self, tensor1, tensor2, value=1: self + value * tensor1 / tensor2"),
     one("lerp", lerp),
     formula("exp2 special_exp2", "self: pow(2.0, self)"),
@@ -136,6 +138,13 @@ pub(super) fn inference_only(training: bool) -> Result<()> {
 fn dropout(_: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     inference_only(c.flag("train", true) && c.float_or("p", 0.5)? > 0.0)?;
     c.input()
+}
+
+/// Builds a formula whose steps would wrap in the dtype of a narrower integer operand.
+fn promoted(b: &mut Builder, c: &AtenCall<'_>, formula: &str) -> Result<ValueId> {
+    let is_whole = !c.result()?.dtype.is_float();
+    let call = c.converted(b, |_, _| is_whole)?;
+    build(b, &call, formula)
 }
 
 /// Counts from the nearer end, so that both ends are exact.

@@ -5,21 +5,20 @@ use arenite_runtime::DType;
 use super::formula::{build, evaluate, fit};
 use super::{AtenCall, Decomposition, formula, many, one};
 use crate::error::{Result, unsupported};
-use crate::graph::{Arg, Builder, Dim, ValueId};
+use crate::graph::{Arg, Builder, Dim, Type, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
     one("all", all),
     many("var var_mean", variance),
-    many("std std_mean", |b, c| {
-        let mut results = variance(b, c)?;
-        results[0] = b.unary("sqrt", results[0])?;
-        Ok(results)
+    many("std std_mean", deviation),
+    one("logsumexp special_logsumexp", |b, c| {
+        let formula = "self, dim=None: top = amax(self); top = where(isinf(top), 0, top); \
+                       log(sum(exp(self - top))) + top";
+        match b.ty(c.input()?)?.numel().is(0) {
+            true => b.full(c.result()?, f64::NEG_INFINITY),
+            false => build(b, c, formula),
+        }
     }),
-    formula(
-        "logsumexp special_logsumexp",
-        "self, dim=None: top = amax(self); top = where(isinf(top), 0, top); \
-         log(sum(exp(self - top))) + top",
-    ),
     formula("count_nonzero", "self, dim=None: sum(self != 0)"),
     one("nansum", |b, c| {
         let numbers = evaluate(b, "x: where(isnan(x), 0, x)", args![c.input()?])?;
@@ -58,6 +57,7 @@ pub(super) const ALL: &[Decomposition] = &[
     }),
     one("msort", |b, c| Ok(sorted(b, c.input()?, 0)?[0])),
     many("kthvalue", kthvalue),
+    one("median.default", median_of_all),
     many("median", median),
 ];
 
@@ -76,6 +76,17 @@ fn variance(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {
     let args = args![c.input()?, c.arg_or("dim", Arg::None), correction, keepdim];
     let name = if c.results().len() == 1 { "var.correction_out" } else { "var_mean" };
     b.call_many(name, args, c.tensor_results())
+}
+
+/// In 16 bits, a variance overflows long before its root does.
+fn deviation(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {
+    let narrow = c.result()?.dtype;
+    let wide = narrow.promote(DType::F32);
+    let types = c.tensor_results().into_iter().map(|ty| ty.with_dtype(wide));
+    let call = c.with_input(b.cast(c.input()?, wide)?).giving(types);
+    let mut results = variance(b, &call)?;
+    results[0] = b.unary("sqrt", results[0])?;
+    results.into_iter().map(|y| b.cast(y, narrow)).collect()
 }
 
 /// The norm of `x` whose order is the argument of the given name.
@@ -162,4 +173,16 @@ fn median(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {
     let index = b.choose(has_gap, first_gap, middle)?;
     let value = b.call("gather", args![x, axis, index], b.ty(index)?.with_dtype(ty.dtype))?;
     [value, index].into_iter().zip(c.tensor_results()).map(|(y, ty)| b.view(y, ty.dims)).collect()
+}
+
+/// The median of no floats is NaN, and a selection may well hold none.
+fn median_of_all(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let (count, result) = (b.ty(c.input()?)?.numel(), c.result()?);
+    if *count.range().start() > 0 || !result.dtype.is_float() {
+        return Ok(median(b, c)?[0]);
+    } else if count.is(0) {
+        return b.full(result, f64::NAN);
+    }
+    let has_any = b.primitive("gt", args![count, 0], Type::Bool)?;
+    Ok(b.cond(has_any, |b| median(b, c), |b| Ok(vec![b.full(result, f64::NAN)?]))?[0])
 }

@@ -10,16 +10,16 @@ use crate::error::{Error, Result, unsupported};
 use crate::graph::{Action, Arg, Builder, Graph, Type, ValueId};
 
 const RULES: &[Decomposition] = &[
-    many("upsample_nearest1d", |b, c| {
-        in_one_row(b, c, |b, c| c.forward_to(b, "upsample_nearest2d"))
+    many("upsample_nearest1d", |b, c| match may_round_its_factor(b, c)? {
+        true => Ok(vec![nearest(b, c, 0.0)?]),
+        false => in_one_row(b, c, |b, c| c.forward_to(b, "upsample_nearest2d")),
     }),
     many("upsample_linear1d", |b, c| {
         in_one_row(b, c, |b, c| c.forward_to(b, "upsample_bilinear2d"))
     }),
-    one(
-        "_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d",
-        nearest_exact,
-    ),
+    one("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", |b, c| {
+        nearest(b, c, 0.5)
+    }),
     many("adaptive_max_pool2d", adaptive_max_pool2d),
     one("round.decimals_out", |b, c| {
         let decimals = c.int("decimals")?;
@@ -34,6 +34,11 @@ const RULES: &[Decomposition] = &[
         applies(b.ty(c.tensor("index")?)?.dtype != DType::I64)?;
         c.with("index", b.cast(c.tensor("index")?, DType::I64)?).forward_one_to(b, c.name())
     }),
+    // Stock refuses a number that promotes the tensor, as in `ids + 0.5`.
+    one("add.Scalar_out", |b, c| {
+        applies(b.result_type(&c.positional()[..2]) != Some(b.ty(c.input()?)?.dtype))?;
+        c.converted(b, |_, _| true)?.forward_one_to(b, "add")
+    }),
     // Some of stock's kernels refuse a tensor with no dimensions.
     one("cumsum sum mean prod amax amin max.unary_out min.unary_out flip unfold_copy", |b, c| {
         applies(b.ty(c.input()?)?.rank() == 0)?;
@@ -47,6 +52,7 @@ const RULES: &[Decomposition] = &[
     }),
     one("mm bmm addmm", product_of_nothing),
     one("executorch_prim::mod.Scalar", python_mod),
+    one("remainder", signed_remainder),
 ];
 
 pub(super) const FAMILIES: &[&[Decomposition]] = &[RULES, volumes::ALL];
@@ -71,17 +77,37 @@ pub(super) fn applies(holds: bool) -> Result<()> {
     if holds { Ok(()) } else { Err(unsupported!("the rule does not apply")) }
 }
 
-/// Picks along each dimension the element under each new element's centre.
-fn nearest_exact(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+/// Whether a factor that is not whole may yet keep or double a size. The kernel for images then
+/// goes by the sizes, where those for sequences and volumes go by the factor.
+pub(super) fn may_round_its_factor(b: &Builder, c: &AtenCall<'_>) -> Result<bool> {
+    let (ty, factors) = (b.ty(c.input()?)?, c.arg_or("scale_factors", Arg::None));
+    let factors = factors.items().iter().filter_map(Arg::scalar).map(|factor| factor.to_f64());
+    Ok(ty.dims.iter().skip(2).zip(factors).any(|(size, factor)| {
+        let gained = factor.fract() * *size.range().start().max(&2) as f64;
+        (1.0..3.0).contains(&factor) && gained > 0.0 && gained < 1.0
+    }))
+}
+
+/// Picks along each dimension the element that lies `offset` of the way into each new one.
+pub(super) fn nearest(b: &mut Builder, c: &AtenCall<'_>, offset: f64) -> Result<ValueId> {
     let (mut x, result) = (c.input()?, c.result()?);
-    applies(result.is_static() && b.ty(x)?.is_static())?;
+    applies(c.get("scale_factors").is_some() || result.is_static() && b.ty(x)?.is_static())?;
     for (axis, &count) in result.bounds().iter().enumerate().skip(2) {
         let mut ty = b.ty(x)?;
         let size = ty.bounds().get(axis).copied().unwrap_or_default() as i64;
         let factor = c.get("scale_factors").and_then(|all| all.items().get(axis - 2)?.scalar());
         let step = factor.map_or(size as f32 / count as f32, |by| by.to_f64().recip() as f32);
-        let args = args![b.arange(result.dims[axis].clone())?, f64::from(step), size - 1];
-        let index = evaluate(b, "i, step, last: clamp(floor((i + 0.5) * step), 0, last)", args)?;
+        if let (Some(factor), None) = (factor, result.dims[axis].fixed()) {
+            // No tensor need have the new size yet, so the builder learns it from this number.
+            let from = b.primitive("sym_float", args![ty.dim(axis as i64)?], Type::Float)?;
+            let scaled = b.primitive("mul", args![from, factor], Type::Float)?;
+            b.primitive("trunc", args![scaled], Type::Int(Some(result.dims[axis].clone())))?;
+        }
+        let last = ty.dim(axis as i64)? - 1;
+        let counter = b.arange(result.dims[axis].clone())?;
+        let args = args![b.cast(counter, DType::F32)?, offset, f64::from(step), last];
+        let index =
+            evaluate(b, "i, offset, step, last: clamp(floor((i + offset) * step), 0, last)", args)?;
         let index = b.cast(index, DType::I64)?;
         ty.dims = [&result.dims[..=axis], ty.dims.get(axis + 1..).unwrap_or_default()].concat();
         x = b.call("index_select", args![x, axis, index], ty)?;
@@ -132,4 +158,19 @@ fn python_mod(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     let quotient = b.primitive("floordiv", c.positional(), ty.clone())?;
     let whole = b.primitive("mul", args![quotient, c.arg("b")?], ty.clone())?;
     b.primitive("sub", args![c.arg("a")?, whole], ty)
+}
+
+/// So has its remainder of tensors of integers.
+fn signed_remainder(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let dtype = b.result_type(&c.positional()).unwrap_or(c.result()?.dtype);
+    applies(matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64))?;
+    let (x, divisor) = (c.input()?, c.arg("other")?);
+    // The first way works in place, but needs room in the dtype for twice the divisor.
+    let y = if divisor.int().is_some_and(|by| by.unsigned_abs() < 1 << (8 * dtype.size() - 2)) {
+        evaluate(b, "x, by: remainder(remainder(x, by) + by, by)", args![x, divisor])?
+    } else {
+        let args = args![b.cast(x, dtype)?, b.tensor_of(divisor, dtype)?];
+        evaluate(b, "x, by: x - floor_divide(x, by) * by", args)?
+    };
+    fit(b, y, c)
 }

@@ -3,13 +3,16 @@
 use arenite_runtime::DType;
 
 use super::formula::evaluate;
-use super::stock::applies;
+use super::stock::{applies, may_round_its_factor, nearest};
 use super::{AtenCall, Decomposition, many, one};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, TensorType, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
-    one("upsample_nearest3d", |b, c| separable(b, c, "upsample_nearest2d")),
+    one("upsample_nearest3d", |b, c| match may_round_its_factor(b, c)? {
+        true => nearest(b, c, 0.0),
+        false => separable(b, c, "upsample_nearest2d"),
+    }),
     one("upsample_trilinear3d", |b, c| separable(b, c, "upsample_bilinear2d")),
     one("_adaptive_avg_pool3d", |b, c| separable(b, c, "_adaptive_avg_pool2d")),
     one("avg_pool3d", |b, c| separable(b, c, "avg_pool2d")),

@@ -23,14 +23,20 @@ const INFIX: &[&[&str]] = &[
     &["*", "//", "/", "%"],
 ];
 
-/// Asserts each guard on `inputs`, which are the user's with their placeholders' names. One that is
-/// about more than sizes and numbers, such as strides, is passed over.
-pub(super) fn assert_all(b: &mut Builder, guards: &[String], inputs: &[(&str, Arg)]) -> Result<()> {
+/// Asserts each guard on `inputs`, which are the user's with their placeholders' names, and come
+/// from these `parameters` of `forward`. A guard that is about more than sizes and numbers, such as
+/// strides, is passed over.
+pub(super) fn assert_all(
+    b: &mut Builder,
+    guards: &[String],
+    parameters: &[String],
+    inputs: &[(&str, Arg)],
+) -> Result<()> {
     let by_name = inputs.iter().map(|(name, arg)| (name.to_string(), arg));
     let by_position = inputs.iter().zip(0..).map(|((_, arg), n)| (format!("flat_args_{n}"), arg));
     let inputs = by_position.chain(by_name).collect();
     for guard in guards {
-        let mut parser = Parser { b, inputs: &inputs, rest: guard };
+        let mut parser = Parser { b, parameters, inputs: &inputs, rest: guard };
         if let Some(holds) = parser.infix(0, 0).filter(|_| parser.rest.is_empty()) {
             b.assert(&holds, &format!("it was traced for inputs L with {}", clipped(guard)))?;
         }
@@ -40,6 +46,7 @@ pub(super) fn assert_all(b: &mut Builder, guards: &[String], inputs: &[(&str, Ar
 
 struct Parser<'a> {
     b: &'a mut Builder,
+    parameters: &'a [String],
     inputs: &'a HashMap<String, &'a Arg>,
     rest: &'a str,
 }
@@ -89,21 +96,37 @@ impl<'a> Parser<'a> {
             if self.take(".size()[") {
                 break true;
             } else if self.take("[") {
-                keys.push(self.until(']')?.trim_matches('\''));
+                keys.push(self.until(']')?.trim_matches(['\'', '"']));
             } else if self.take(".") {
                 keys.push(self.take_while(|letter| letter.is_alphanumeric() || letter == '_'));
             } else {
                 break false;
             }
         };
-        let name = keys.join("_").replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        let input = (*self.inputs.get(&name.to_lowercase())?).clone();
+        let input = (*self.inputs.get(&self.placeholder(&keys))?).clone();
         if !is_size {
             return self.b.number_dtype(&input).map(|_| input);
         }
         let axis: usize = self.until(']')?.parse().ok()?;
         let x = input.value().filter(|&x| self.b.ty(x).is_ok_and(|ty| axis < ty.rank()))?;
         self.b.read_size(x, axis).ok().map(Arg::Value)
+    }
+
+    /// The name that PyTorch gives the input at this path.
+    fn placeholder(&self, keys: &[&str]) -> String {
+        let plain = |name: &str| {
+            name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_").to_lowercase()
+        };
+        // An item of `**kwargs` counts as a parameter itself.
+        let parameter = keys.iter().take(2).enumerate().find_map(|(depth, key)| {
+            Some((depth, self.parameters.iter().position(|name| name == key)?))
+        });
+        let (depth, position) = parameter.unwrap_or_default();
+        let name = plain(&keys[depth..].join("_"));
+        match self.parameters[..position].iter().filter(|other| plain(other) == name).count() {
+            0 => name,
+            namesakes => format!("{name}_{namesakes}"),
+        }
     }
 
     fn function(&mut self, name: &str, x: Arg) -> Option<Arg> {
@@ -204,7 +227,9 @@ mod tests {
         let mut b = Builder::new();
         let x = b.input("x", TensorType::new(DType::F32, [Dim::dynamic("n", 0..=9)]));
         let guard = guard.replace('$', "L['Batch']['a b'][0].size()[0]");
-        assert_all(&mut b, &[guard], &[("batch_a_b_0", x.into())]).unwrap();
+        let parameters = ["Batch", "k", "K"].map(String::from);
+        let inputs = [("batch_a_b_0", x.into()), ("k", 1.into()), ("k_1", x.into())];
+        assert_all(&mut b, &[guard], &parameters, &inputs).unwrap();
         b.output("x", x);
         let program = compile([("forward", b.finish().unwrap())], &Options::default()).unwrap();
         let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
@@ -223,6 +248,8 @@ mod tests {
             "max(1, $, 3) - min(2, $) == abs(2 - $)",
             "math.floor($ / 2) + math.ceil($ / 2) + math.trunc(0.5*torch.sym_float($)) == 10",
             "L['flat_args'][0].size()[0] <= 7",
+            "L['K'].size()[0] == 7*L['k']",
+            "L['kwargs']['K'].size()[0] == 7",
         ] {
             assert!(admits_seven(guard), "{guard}");
             assert!(!admits_seven(&format!("not ({guard})")), "{guard}");

@@ -20,6 +20,8 @@ use crate::{Error, UnsupportedNode};
 
 /// The most kinds of unsupported node that are listed.
 const MAX_UNSUPPORTED: usize = 200;
+/// Why a value is [`Binding::Lost`], of which it is still known that it is not negative.
+const OFFSET: &str = "an offset in PyTorch's memory that depends on data";
 
 /// What all the graphs of one export share.
 pub(super) struct Context {
@@ -124,8 +126,22 @@ impl<'a> Importer<'a> {
     ) -> Result<()> {
         match node.target.trim_start_matches("torch.ops.") {
             // Gradients mean nothing to inference, and the types show what autocast chose.
-            "higher_order.wrap_with_set_grad_enabled" | "higher_order.wrap_with_autocast" => {
+            "higher_order.wrap_with_set_grad_enabled" => {
                 return self.inline(b, &node.inputs, outputs);
+            }
+            "higher_order.wrap_with_autocast" => {
+                let enabled =
+                    matches!(node.inputs.get(2).map(|it| &it.arg), Some(Argument::AsBool(true)));
+                let outer = mem::replace(&mut self.context.decompositions.in_autocast, enabled);
+                let outcome = self.inline(b, &node.inputs, outputs);
+                self.context.decompositions.in_autocast = outer;
+                return outcome;
+            }
+            // The export asserts this of each view whose start depends on data.
+            "_operator.ge" if self.compares_offset_with_zero(node) => {
+                self.bindings
+                    .extend(outputs.iter().map(|(name, _)| (*name, Binding::Number(true.into()))));
+                return Ok(());
             }
             "export.access_subclass_inner_tensor.default" => {
                 return self.inner_tensor(b, &node.inputs, outputs);
@@ -145,8 +161,26 @@ impl<'a> Importer<'a> {
                 let values = self.higher_order(b, operator, &node.inputs, &results)?;
                 self.define(b, outputs, results, values, None)
             }
-            None => self.call(b, node, outputs, results),
+            None => match self.call(b, node, outputs, results) {
+                Err(Error::Unsupported(_))
+                    if node.target.ends_with("aten.sym_storage_offset.default") =>
+                {
+                    self.bindings
+                        .extend(outputs.iter().map(|(name, _)| (*name, Binding::Lost(OFFSET))));
+                    Ok(())
+                }
+                outcome => outcome,
+            },
         }
+    }
+
+    fn compares_offset_with_zero(&self, node: &schema::Node) -> bool {
+        let [left, NamedArgument { arg: Argument::AsInt(0), .. }] = &node.inputs[..] else {
+            return false;
+        };
+        names(&left.arg)
+            .iter()
+            .any(|(name, _)| matches!(self.bindings.get(name), Some(Binding::Lost(OFFSET))))
     }
 
     /// Imports the graph among these arguments as if it were written here, so that it may view and

@@ -39,13 +39,14 @@ pub(super) fn import(
     let mut context =
         Context { sizes, decompositions: Decompositions::new(), unsupported: Vec::new() };
     let mut b = Builder::with_operators(options.operators);
-    let outcome = method(&mut b, Importer::new(&mut context, &module.graph), export, weights);
+    let trees = module.module_call_graph.first().and_then(|call| call.signature.as_ref());
+    let parameters = trees.and_then(|trees| trees.forward_arg_names.clone()).unwrap_or_default();
+    let importer = Importer::new(&mut context, &module.graph);
+    let outcome = method(&mut b, importer, export, &parameters, weights);
     if !context.unsupported.is_empty() {
         return Err(Error::UnsupportedNodes(context.unsupported));
     }
     outcome?;
-    let trees = module.module_call_graph.first().and_then(|call| call.signature.as_ref());
-    let parameters = trees.and_then(|trees| trees.forward_arg_names.clone()).unwrap_or_default();
     let trees = trees.map(|trees| (trees.in_spec.clone(), trees.out_spec.clone()));
     let graph = Graph { trees, parameters, ..b.finish()? };
     refuse_shared_state(&graph)?;
@@ -56,6 +57,7 @@ fn method<'a>(
     b: &mut Builder,
     mut importer: Importer<'a>,
     export: &'a Export,
+    parameters: &[String],
     weights: &Weights<'_>,
 ) -> Result<()> {
     let module @ GraphModule { graph, signature, .. } = &export.graph_module;
@@ -66,7 +68,7 @@ fn method<'a>(
     }
     let given = inputs(b, &mut importer, module, weights)?;
     b.assert_input_sizes()?;
-    guards::assert_all(b, &export.guards_code, &given.inputs)?;
+    guards::assert_all(b, &export.guards_code, parameters, &given.inputs)?;
     let results = importer.run(b)?;
     for &(placeholder, value) in &given.placeholders {
         if let Some(next) = importer.written(b, placeholder)? {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::schema::{SymInt, TensorMeta};
+use super::sympy::sample;
 use crate::decompose::{Aliasing, Layout};
 
 /// Whether an operator's result shares the memory of its first argument.
@@ -18,11 +19,12 @@ pub(super) fn shares_memory(aliasing: Aliasing, from: &TensorMeta, to: &TensorMe
 
 /// How a tensor lies in memory, unless it leaves gaps or repeats elements.
 pub(super) fn layout(meta: &TensorMeta) -> Option<Layout> {
-    let strides: Vec<_> = meta.strides.iter().map(example).collect();
+    let example = examples_for(&[meta]);
+    let [sizes, strides]: [Vec<_>; 2] =
+        [&meta.sizes, &meta.strides].map(|all| all.iter().map(example).collect());
     let mut order: Vec<_> = (0..meta.sizes.len()).collect();
     let is_dense = |order: &[usize]| {
-        let spread =
-            order.iter().rev().map(|&axis| (example(&meta.sizes[axis]), strides.get(axis)));
+        let spread = order.iter().rev().map(|&axis| (sizes[axis], strides.get(axis)));
         let step = |dense: i64, (size, stride)| {
             (stride == Some(&dense)).then(|| dense.saturating_mul(size))
         };
@@ -31,17 +33,24 @@ pub(super) fn layout(meta: &TensorMeta) -> Option<Layout> {
     if !is_dense(&order) {
         order.sort_by_key(|&axis| Reverse(strides.get(axis)));
     }
-    let SymInt::AsInt(offset) = meta.storage_offset else { return None };
+    let offset = if let SymInt::AsInt(offset) = meta.storage_offset { Some(offset) } else { None };
     is_dense(&order).then_some(Layout { order, offset })
 }
 
-/// A size that depends on data has no example, so any value past one stands for it.
-fn example(size: &SymInt) -> i64 {
-    size.example().unwrap_or(2)
+/// Gives values to these tensors' sizes and strides. What depends on data has no example, and then
+/// all of them are sampled alike, so that they still fit each other.
+fn examples_for(metas: &[&TensorMeta]) -> fn(&SymInt) -> i64 {
+    let mut all = metas.iter().flat_map(|meta| meta.sizes.iter().chain(&meta.strides));
+    if all.all(|number| number.example().is_some()) {
+        |number| number.example().unwrap_or_default()
+    } else {
+        |number| sample(number).unwrap_or(2)
+    }
 }
 
 /// Whether PyTorch can reshape one layout into another's sizes without copying.
 fn reshapes_in_place(from: &TensorMeta, to: &TensorMeta) -> bool {
+    let example = examples_for(&[from, to]);
     let dims = from.sizes.iter().map(example).zip(from.strides.iter().map(example));
     let mut wanted = to.sizes.iter().map(example).rev();
     // A new dimension may not straddle a place where the strides skip.

@@ -81,6 +81,16 @@ impl Sizes {
     }
 }
 
+/// The value of a size where each symbol has a large value of its own, which its name decides.
+pub(super) fn sample(size: &SymInt) -> Option<i64> {
+    let text = if let SymInt::AsExpr { expr_str, .. } = size { expr_str } else { "" };
+    let ranges = text.split('\'').skip(1).step_by(2).map(|name| {
+        let value = 1000 + name.bytes().fold(0, |hash, byte| (hash * 10 + i64::from(byte)) % 997);
+        (name.to_owned(), value..=value)
+    });
+    Sizes::new(ranges.collect()).dim(size).ok()?.fixed()
+}
+
 fn apply(function: &str, mut args: Vec<Term>, text: &str) -> Term {
     let round = |term: &Term, round: fn(f64) -> f64| {
         let (low, high) = term.bounds();

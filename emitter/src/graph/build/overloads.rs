@@ -103,6 +103,9 @@ impl Builder {
         let peer = self.result_type(
             args.iter().zip(&inputs).filter(|(_, p)| is_operand(p)).map(|(arg, _)| arg),
         );
+        // Integers that give floats are converted first, so a number among them need not fit theirs.
+        let floats = results.first().and_then(Type::tensor).filter(|ty| ty.dtype.is_float());
+        let peer = peer.map(|peer| floats.map_or(peer, |ty| peer.promote_weakly(ty.dtype)));
         let args =
             inputs.iter().zip(args).map(|(parameter, arg)| self.coerce(parameter.kind, arg, peer));
         let action = Action::Call { operator, args: args.collect::<Result<_>>()? };
