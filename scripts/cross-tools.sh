@@ -118,8 +118,10 @@ packages=$!
 get_targets
 wait_for "$packages"
 
-cat >"$DIR/env.sh" <<END
+# It is put in place whole, since a step that runs beside this one may be reading it.
+cat >"$DIR/env.$$" <<END
 export PATH="$DIR/bin:$DIR/rust/bin:\$PATH"
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 END
+mv "$DIR/env.$$" "$DIR/env.sh"
