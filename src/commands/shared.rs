@@ -83,8 +83,10 @@ pub(super) struct SessionArgs {
 impl SessionArgs {
     /// The session, and at least one call. `max_steps` holds unless the user says otherwise.
     pub(super) fn open(&self, max_steps: usize) -> Result<(Session, Calls)> {
+        // Compiling an export may take seconds, which a damaged file of calls need not wait for.
+        let given = self.calls.as_ref().map(Calls::read).transpose()?;
         let files = self.program.open()?;
-        let calls = self.calls(&files)?;
+        let calls = self.calls(given, &files)?;
         let first = calls.first().and_then(|call| call.method.as_deref());
         let first = first.or(self.method.as_deref());
         let mut session =
@@ -124,9 +126,9 @@ impl SessionArgs {
         self.program.paths().chain(lists).chain(inputs)
     }
 
-    fn calls(&self, files: &ProgramFiles) -> Result<Calls> {
-        let recorded = match (&self.calls, files.bundle()?) {
-            (Some(path), _) => Calls::read(path)?,
+    fn calls(&self, given: Option<Calls>, files: &ProgramFiles) -> Result<Calls> {
+        let recorded = match (given, files.bundle()?) {
+            (Some(calls), _) => calls,
             (None, Some(bundle)) if self.inputs.is_empty() => Calls::from_bundle(&bundle)?,
             (None, _) => Calls::default(),
         };

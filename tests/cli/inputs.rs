@@ -85,6 +85,8 @@ fn a_damaged_array_is_not_misread() {
     archive[at + whole.len() - 1] ^= 1;
     folder.write("changed.npz", archive);
     folder.refuses("run model.pte --calls changed.npz").saying(&["\"arr_0\"", "checksum"]);
+    folder.write("cut.pt2", b"PK");
+    folder.refuses("run cut.pt2 --calls changed.npz").saying(&["changed.npz", "checksum"]);
 }
 
 #[test]

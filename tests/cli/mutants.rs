@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
-use arenite::emitter::{ImportOptions, Target};
+use arenite::emitter::{ImportOptions, Options, Target};
 
 use crate::common::quick;
 use crate::harness::{Folder, capped};
@@ -122,6 +122,8 @@ fn extension(path: &Path) -> &str {
 struct Original<'p> {
     path: &'p Path,
     bytes: Vec<u8>,
+    /// The program that takes it, if it holds arrays or weights.
+    program: Option<PathBuf>,
 }
 
 impl<'p> Original<'p> {
@@ -130,21 +132,22 @@ impl<'p> Original<'p> {
         let random = &mut Mutator::new(!round).random;
         let (path, mut options) = (&paths[random.below(paths.len())], quick());
         options.target = TARGETS[random.below(3)].1;
-        let program = (extension(path) == "pt2" && random.below(3) == 0)
-            .then(|| arenite::open_or_compile(path, &ImportOptions::default(), &options).ok());
-        let bytes = program.flatten().map(|files| files.bytes().to_vec());
-        Self { path, bytes: bytes.unwrap_or_else(|| fs::read(path).unwrap()) }
+        let made = (extension(path) == "pt2" && random.below(3) == 0)
+            .then(|| compiled(path, &options))
+            .flatten();
+        let program =
+            matches!(extension(path), "npy" | "npz" | "ptd").then(|| program_beside(path));
+        Self { path, bytes: made.unwrap_or_else(|| fs::read(path).unwrap()), program }
     }
 
     /// Says whether the mutant ran to its end. `turn` varies the flags.
     fn give_mutant_to_subcommands(&self, turn: usize) -> bool {
-        let beside = |flag: &str, names: &[&str]| {
-            let mut paths = names.iter().map(|name| self.path.parent().unwrap().join(name));
-            let found = paths.find(|path| path.exists());
-            found.map_or(Vec::new(), |path| vec![flag.into(), path.into_os_string()])
+        let flagged = |flag: &str, path: Option<PathBuf>| {
+            path.map_or(Vec::new(), |path| vec![flag.into(), path.into_os_string()])
         };
-        let (calls, data) = (beside("--calls", &["calls.npz"]), beside("--data", &["model.ptd"]));
-        let own_program = beside("--", &["model.pte", "stock.pte", "model.pt2", SPARE_PROGRAM]);
+        let calls = flagged("--calls", beside(self.path, "calls.npz"));
+        let data = flagged("--data", beside(self.path, "model.ptd"));
+        let own_program = flagged("--", self.program.clone());
         let run = ["run --max-steps 100000", "run --max-steps 100000 --checked"][turn / 3 % 2];
         let ran = match extension(self.path) {
             "csv" => status("plan mutant --budget 100000", &[]),
@@ -170,6 +173,25 @@ impl<'p> Original<'p> {
         };
         ran < 2
     }
+}
+
+fn beside(path: &Path, name: &str) -> Option<PathBuf> {
+    Some(path.with_file_name(name)).filter(|path| path.exists())
+}
+
+fn compiled(export: &Path, options: &Options) -> Option<Vec<u8>> {
+    let files = arenite::open_or_compile(export, &ImportOptions::default(), options).ok()?;
+    Some(files.bytes().to_vec())
+}
+
+/// An intact export is compiled once. To do it for each mutant would use up a batch's time.
+fn program_beside(path: &Path) -> PathBuf {
+    let made = || {
+        fs::write("own.pte", compiled(&beside(path, "model.pt2")?, &quick())?).unwrap();
+        Some("own.pte".into())
+    };
+    let found = beside(path, "model.pte").or_else(|| beside(path, "stock.pte"));
+    found.or_else(made).unwrap_or_else(|| SPARE_PROGRAM.into())
 }
 
 fn status(words: &str, more: &[Vec<OsString>]) -> u8 {
