@@ -238,7 +238,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="for models")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each of the three rounds")
     parser.add_argument("--arenite", type=Path, default=HERE.parents[1] / "target/release/arenite")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     torch.set_num_threads(1)
     print(processor())
     bench = Bench(
