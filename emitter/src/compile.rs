@@ -78,6 +78,16 @@ pub enum Warning {
     NoInitialValue(String),
     /// The lifted method with this name had inputs or outputs in another dim order.
     NowRowMajor(String),
+    /// A lifted method's loop reads a view whose base was inferred from the old plan.
+    #[non_exhaustive]
+    InferredBase {
+        /// The method's name.
+        method: String,
+        /// The view's index among the old method's values.
+        view: usize,
+        /// Its base's.
+        base: usize,
+    },
 }
 
 impl fmt::Display for Warning {
@@ -92,6 +102,11 @@ impl fmt::Display for Warning {
                 f,
                 "the program lacks the initial value of its state {state:?}, which therefore \
                  starts at zero; to keep that value, compile the model's .pt2"
+            ),
+            Self::InferredBase { method, view, base } => write!(
+                f,
+                "a loop of {method:?} reads %{view}, which nothing writes; going by its address, \
+                 it is now a view of %{base}; to be sure, compile the model's .pt2"
             ),
             Self::NowRowMajor(method) => write!(
                 f,

@@ -78,6 +78,20 @@ fn state_without_an_initial_value_starts_at_zero_with_a_warning() {
 }
 
 #[test]
+fn a_view_that_a_scan_takes_of_its_carry_gets_its_base_back() {
+    let folder = Folder::with(&["pte_view_of_carry"]);
+    folder.exits(1, "run model.pte --calls calls.npz");
+    folder.succeeds(COMPILE).saying(&["warning", "going by its address"]);
+    folder.matches(RUN);
+}
+
+#[test]
+fn a_view_that_a_scan_takes_of_another_tensor_is_not_mistaken_for_its_carry() {
+    let folder = Folder::with(&["pte_view_of_outside"]);
+    folder.refuses(COMPILE).saying(&["from outside the loop", ".pt2"]);
+}
+
+#[test]
 fn a_change_of_dim_order_gets_a_warning() {
     Folder::with(&["pte_channels_last_input"]).succeeds(COMPILE).saying(&["now row-major"]);
 }

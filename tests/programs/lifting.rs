@@ -295,6 +295,16 @@ fn a_view_whose_base_is_overwritten_by_another_tensor_is_refused() {
 }
 
 #[test]
+fn a_view_is_not_taken_for_one_of_a_tensor_that_another_region_updates() {
+    let mut draft = Draft::new();
+    let (flag, inner, view) = (draft.flag(), draft.tensor(&[4], 16), draft.tensor(&[4], 16));
+    draft.jump_unless(flag, 4);
+    draft.copy(inner, X);
+    let negated = draft.make("neg.out", &[view], 32);
+    assert_refused(&draft.giving(negated), &format!("%{view} is read, but on some path"));
+}
+
+#[test]
 fn a_view_that_outlasts_a_write_back_is_refused() {
     let mut draft = Draft::new();
     let (base, view) = (draft.state(16), draft.tensor(&[2, 2], 16));

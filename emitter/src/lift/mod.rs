@@ -10,7 +10,7 @@
 //!
 //! - In a foreign program every tensor has memory of its own, wherever the plan put it. So a read
 //!   sees what was written to that very descriptor, and a wrong plan leaves no trace. Only
-//!   [`views`] looks at addresses.
+//!   [`views`] and [`parameters`] look at addresses.
 //! - In our own programs placement does the work of erased steps, so a read sees the bytes at its
 //!   address, and becomes a slice or a cat where they were written in other pieces.
 //!
@@ -24,6 +24,7 @@ mod control;
 mod listing;
 mod memory;
 mod method;
+mod parameters;
 mod refusal;
 mod structure;
 mod values;
@@ -106,7 +107,7 @@ fn lift_method(
     files.requirements(meta.name(), operators)?;
     let listing = Listing::read(meta, operators, has_shared_arena, progress)?;
     let body = structure::recover(&listing)?;
-    let bases = views::find_bases(&listing, &body)?;
+    let bases = views::find_bases(&listing, &body, warnings)?;
     method::lift(&method::Source { files, operators, listing, body, bases }, warnings)
 }
 

@@ -13,6 +13,11 @@ pub(super) enum Refusal {
     )]
     AmbiguousView { view: usize, bases: [usize; 2] },
     #[error(
+        "%{view} is never written, and could be a view of its loop's carry or of any tensor from \
+         outside the loop"
+    )]
+    ViewOfParameter { view: usize },
+    #[error(
         "the view %{view} is taken before %{base} is overwritten and read afterwards, so it could \
          mean the old elements or the new"
     )]

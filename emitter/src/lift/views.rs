@@ -5,15 +5,18 @@
 //! defined with those bytes, and a move defines its destination.
 //!
 //! Stock also numbers its values in the order in which the graph makes them. Where that order
-//! tells another story than the instructions do, the view is refused.
+//! tells another story than the instructions do, the view is refused. In a loop, a view with no base
+//! in sight is left to [`parameters`].
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arenite_runtime::format::{Allocation, TensorMeta};
 
 use super::Refusal;
 use super::listing::{Action, Listing, Slot};
+use super::parameters::{self, Body};
 use super::structure::{Item, RegionKind};
+use crate::Warning;
 use crate::error::Result;
 
 /// An address and a size.
@@ -39,7 +42,11 @@ pub(super) fn marked_state(listing: &Listing<'_>) -> Vec<Slot> {
 }
 
 /// The base of each view that is read.
-pub(super) fn find_bases(listing: &Listing<'_>, body: &[Item]) -> Result<HashMap<Slot, Slot>> {
+pub(super) fn find_bases(
+    listing: &Listing<'_>,
+    body: &[Item],
+    warnings: &mut Vec<Warning>,
+) -> Result<HashMap<Slot, Slot>> {
     if listing.is_ours() {
         return Ok(HashMap::new());
     }
@@ -51,11 +58,21 @@ pub(super) fn find_bases(listing: &Listing<'_>, body: &[Item]) -> Result<HashMap
         defined: Vec::new(),
         overwritten_after: HashMap::new(),
         bases: HashMap::new(),
+        baseless: BTreeSet::new(),
+        warnings,
     };
-    // State with no mark is among the tensors that are updated.
-    let updated =
-        listing.tensors().map(|(slot, _)| slot).filter(|&slot| listing.uses(slot).is_updated);
-    updated.chain(state).chain(listing.inputs.iter().copied()).for_each(|slot| search.define(slot));
+    // State with no mark is among the tensors that are updated outside all conds and loops.
+    let written = body.iter().flat_map(|item| match item {
+        Item::Step(at) => &listing.steps[*at].writes[..],
+        Item::Region(_) => &[],
+    });
+    let updated: BTreeSet<_> =
+        written.copied().filter(|&slot| listing.uses(slot).is_updated).collect();
+    updated
+        .into_iter()
+        .chain(state)
+        .chain(listing.inputs.iter().copied())
+        .for_each(|slot| search.define(slot));
     search.items(body)?;
     listing.progress.at.set(None);
     listing.outputs.iter().try_for_each(|&output| search.read(output))?;
@@ -72,6 +89,9 @@ struct Search<'l> {
     /// For a target of `copy_`, the last value that the graph had made by then.
     overwritten_after: HashMap<Slot, Slot>,
     bases: HashMap<Slot, Slot>,
+    /// The views that were read with no base in sight.
+    baseless: BTreeSet<Slot>,
+    warnings: &'l mut Vec<Warning>,
 }
 
 impl Search<'_> {
@@ -95,9 +115,23 @@ impl Search<'_> {
                 RegionKind::While { test, predicate, body } => {
                     [self.block(test, Some(*predicate))?, self.block(body, None)?].concat()
                 }
-                RegionKind::Scan { body, .. } => self.block(body, None)?,
+                RegionKind::Scan { count, body } => {
+                    self.scan(Body { counter: count.counter, items: body })?
+                }
             };
             results.into_iter().for_each(|result| self.define(result));
+        }
+        Ok(escaping)
+    }
+
+    fn scan(&mut self, body: Body<'_>) -> Result<Vec<Slot>> {
+        let escaping = self.block(body.items, None)?;
+        let views = Vec::from_iter(self.baseless.split_off(&body.counter));
+        if let Some(&Slot(view)) = views.first() {
+            let base = parameters::find_base(self.listing, body, &views)?;
+            self.bases.extend(views.into_iter().map(|view| (view, base)));
+            let method = self.listing.meta.name().to_owned();
+            self.warnings.push(Warning::InferredBase { method, view, base: base.0 });
         }
         Ok(escaping)
     }
@@ -142,10 +176,11 @@ impl Search<'_> {
         let uses = self.listing.uses(view);
         let tensor = self.listing.tensor(view).filter(|tensor| !tensor.is_dynamic());
         let is_view = uses.writes == 0 && !uses.is_input && !self.state.contains(&view);
-        let candidates = tensor.as_ref().and_then(extent).filter(|_| is_view);
-        let Some(candidates @ [.., base]) =
-            candidates.and_then(|at| self.in_sight.get(&at)).map(Vec::as_slice)
-        else {
+        let Some(place) = tensor.as_ref().and_then(extent).filter(|_| is_view) else {
+            return Ok(());
+        };
+        let Some(candidates @ [.., base]) = self.in_sight.get(&place).map(Vec::as_slice) else {
+            self.baseless.insert(view);
             return Ok(());
         };
 
