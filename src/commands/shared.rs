@@ -83,10 +83,14 @@ pub(super) struct SessionArgs {
 impl SessionArgs {
     /// The session, and at least one call. `max_steps` holds unless the user says otherwise.
     pub(super) fn open(&self, max_steps: usize) -> Result<(Session, Calls)> {
-        // Compiling an export may take seconds, which a damaged file of calls need not wait for.
-        let given = self.calls.as_ref().map(Calls::read).transpose()?;
+        // Compiling an export may take seconds, which a mistake in a small file need not wait for.
+        let given = self.given_calls()?;
+        let methods = self.methods.as_deref().map(MethodList::read).transpose()?;
         let files = self.program.open()?;
-        let calls = self.calls(given, &files)?;
+        let mut calls = self.wanted_calls(given, &files)?;
+        if let Some(methods) = methods {
+            methods.assign_to(&mut calls)?;
+        }
         let first = calls.first().and_then(|call| call.method.as_deref());
         let first = first.or(self.method.as_deref());
         let mut session =
@@ -126,28 +130,26 @@ impl SessionArgs {
         self.program.paths().chain(lists).chain(inputs)
     }
 
-    fn calls(&self, given: Option<Calls>, files: &ProgramFiles) -> Result<Calls> {
+    fn given_calls(&self) -> Result<Option<Calls>> {
+        Ok(match &self.calls {
+            Some(path) => Some(Calls::read(path)?),
+            None if self.inputs.is_empty() => None,
+            None => Some(Calls::from_iter([self.call_from_inputs()?])),
+        })
+    }
+
+    /// The calls given, or else a bundle's, or else one without inputs.
+    fn wanted_calls(&self, given: Option<Calls>, files: &ProgramFiles) -> Result<Calls> {
         let recorded = match (given, files.bundle()?) {
             (Some(calls), _) => calls,
-            (None, Some(bundle)) if self.inputs.is_empty() => Calls::from_bundle(&bundle)?,
-            (None, _) => Calls::default(),
+            (None, Some(bundle)) => Calls::from_bundle(&bundle)?,
+            (None, None) => Calls::default(),
         };
         let is_wanted = |call: &Call| {
             self.method.is_none() || call.method.is_none() || call.method == self.method
         };
-        let mut calls: Calls = recorded.into_iter().filter(is_wanted).collect();
-        if calls.is_empty() {
-            calls = Calls::from_iter([self.call_from_inputs()?]);
-        }
-        if let Some(path) = &self.methods {
-            Error::in_file(path, || {
-                let file = Bytes::open(path)?;
-                let text = decode(&file);
-                let lines = text.split(['\r', '\n']).map(str::trim);
-                calls.assign_methods(lines.filter(|line| !line.is_empty()))
-            })?;
-        }
-        Ok(calls)
+        let calls: Calls = recorded.into_iter().filter(is_wanted).collect();
+        Ok(if calls.is_empty() { Calls::from_iter([Call::default()]) } else { calls })
     }
 
     fn call_from_inputs(&self) -> Result<Call> {
@@ -159,6 +161,24 @@ impl SessionArgs {
             call.inputs.push((key, Array::read(path)?));
         }
         Ok(call)
+    }
+}
+
+/// The file of `--methods`.
+struct MethodList<'a> {
+    path: &'a Path,
+    file: Bytes,
+}
+
+impl<'a> MethodList<'a> {
+    fn read(path: &'a Path) -> Result<Self> {
+        Ok(Self { path, file: Error::in_file(path, || Ok(Bytes::open(path)?))? })
+    }
+
+    fn assign_to(&self, calls: &mut Calls) -> Result<()> {
+        let text = decode(&self.file);
+        let names = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
+        Ok(Error::in_file(self.path, || calls.assign_methods(names))?)
     }
 }
 

@@ -87,6 +87,8 @@ fn a_damaged_array_is_not_misread() {
     folder.refuses("run model.pte --calls changed.npz").saying(&["\"arr_0\"", "checksum"]);
     folder.write("cut.pt2", b"PK");
     folder.refuses("run cut.pt2 --calls changed.npz").saying(&["changed.npz", "checksum"]);
+    folder.refuses("run cut.pt2 absent.npy").saying(&["absent.npy"]);
+    folder.refuses("run cut.pt2 --methods absent.txt").saying(&["absent.txt"]);
 }
 
 #[test]

@@ -165,7 +165,7 @@ fn a_method_may_not_take_more_than_16_gib() {
 #[test]
 fn running_out_of_memory_within_the_limits_is_an_ordinary_error() {
     refused_by(&["run"], &program(Vec::new(), Vec::new(), 1 << 30), "more than this machine");
-    refused_by(&["run /dev/zero"], &[], "out of memory");
+    within_caps(&Folder::with(&[]), 2, "run /dev/zero").saying(&["out of memory"]);
 }
 
 fn floats(sizes: &[usize], offset: u64) -> Value {
