@@ -78,16 +78,8 @@ pub enum Warning {
     NoInitialValue(String),
     /// The lifted method with this name had inputs or outputs in another dim order.
     NowRowMajor(String),
-    /// A lifted method's loop reads a view whose base was inferred from the old plan.
-    #[non_exhaustive]
-    InferredBase {
-        /// The method's name.
-        method: String,
-        /// The view's index among the old method's values.
-        view: usize,
-        /// Its base's.
-        base: usize,
-    },
+    /// The lifted method with this name has a view whose base was inferred from the old plan.
+    InferredCarry(String),
 }
 
 impl fmt::Display for Warning {
@@ -103,10 +95,10 @@ impl fmt::Display for Warning {
                 "the program lacks the initial value of its state {state:?}, which therefore \
                  starts at zero; to keep that value, compile the model's .pt2"
             ),
-            Self::InferredBase { method, view, base } => write!(
+            Self::InferredCarry(method) => write!(
                 f,
-                "a loop of {method:?} reads %{view}, which nothing writes; going by its address, \
-                 it is now a view of %{base}; to be sure, compile the model's .pt2"
+                "a scan in {method:?} reads a tensor that nothing writes, which going by its \
+                 address is a view of the carry; to be sure, compile the model's .pt2"
             ),
             Self::NowRowMajor(method) => write!(
                 f,

@@ -1,13 +1,16 @@
-//! Finds the base of a static view that a loop's body takes of one of its parameters.
+//! Finds the carry that a static view in a scan's body is a view of.
 //!
-//! Stock ExecuTorch plans bytes for each parameter of a map's or a scan's body, but then passes a
-//! carry, or a tensor from outside, where it lies. A view keeps the planned address, which nothing
-//! ever writes. So stock gets a wrong answer, and the program names no base.
+//! Stock ExecuTorch plans bytes for each parameter of a loop's body, but then passes a carry, or a
+//! tensor from outside, where it lies. A view keeps the planned address, which nothing ever writes.
+//! So stock gets a wrong answer, and the program names no base.
 //!
-//! The address is a clue. Stock places the largest tensors first, and among equals the parameters
-//! last, each in the lowest bytes that are free until its last use. If lower bytes are free for as
-//! long as the view is read, its base must have a later use. That tells which it is, provided that
-//! no other parameter is large enough to have taken those bytes.
+//! The address is a clue. Stock puts each tensor in the lowest bucket that is free until its last
+//! use. It takes the largest first and, among equals, the tensors from outside before the rows. So
+//! a tensor from outside that only the view reads would have taken a row's bucket, if that is free
+//! for as long as the view is read. A view that lies above such a bucket has a base with a later
+//! use, and the instructions show which tensors have one.
+//!
+//! They do not show an operand that an inner cond or loop ignores, so the user gets a warning.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,139 +22,116 @@ use super::views::{Extent, extent};
 use crate::error::Result;
 
 /// The body of a map or a scan.
-#[derive(Clone, Copy)]
 pub(super) struct Body<'l> {
+    pub(super) listing: &'l Listing<'l>,
     /// Values with lower numbers come from outside.
     pub(super) counter: Slot,
     pub(super) items: &'l [Item],
 }
 
-/// The one base of these views, which the body reads and nothing writes.
-pub(super) fn find_base(listing: &Listing<'_>, body: Body<'_>, views: &[Slot]) -> Result<Slot> {
-    let (view, mut first_read) = (views[0], None);
-    for at in span(body.items).rev() {
-        first_read = listing.visit(at)?.reads.contains(&view).then_some(at).or(first_read);
+impl Body<'_> {
+    /// The one base of `view` and of `others`, which the body reads and nothing writes.
+    pub(super) fn viewed_carry(&self, view: Slot, others: &[Slot]) -> Result<Slot> {
+        self.listing.progress.spend(self.listing.meta.values().len())?;
+        // Visiting pays for the rest of the search, and finds the instruction to blame.
+        let mut first_read = None;
+        for at in self.span().rev() {
+            first_read = self.listing.visit(at)?.reads.contains(&view).then_some(at).or(first_read);
+        }
+        self.listing.progress.at.set(first_read);
+        Ok(self.infer(view, others).ok_or(Refusal::ViewOfParameter { view: view.0 })?)
     }
-    listing.progress.at.set(first_read);
-    Ok(Clues { listing, body }.base(views).ok_or(Refusal::ViewOfParameter { view: view.0 })?)
-}
 
-struct Clues<'l> {
-    listing: &'l Listing<'l>,
-    body: Body<'l>,
-}
+    fn infer(&self, view: Slot, others: &[Slot]) -> Option<Slot> {
+        let (place, reads) = (self.extent(view)?, self.last_reads());
+        let view_read = *others.iter().chain([&view]).filter_map(|it| reads.get(it)).max()?;
+        let kind = |slot| self.listing.tensor(slot).map(|it| (it.dtype(), it.bytes()));
+        let mut later = (reads.range(..self.counter))
+            .filter(|&(&slot, &read)| read > view_read && kind(slot) == kind(view));
+        let (Some((&base, &base_read)), None) = (later.next(), later.next()) else { return None };
 
-impl Clues<'_> {
-    fn base(&self, views: &[Slot]) -> Option<Slot> {
-        let view = self.listing.tensor(*views.first()?)?;
-        let place @ (_, bytes) = extent(&view)?;
-        let mut last_reads = self.last_reads();
-        let view_read = views.iter().filter_map(|view| last_reads.get(view)).copied().max()?;
-        last_reads.retain(|&slot, _| slot < self.body.counter && self.bytes(slot) >= bytes);
-        let (base, base_read) = last_reads.pop_first().filter(|_| last_reads.is_empty())?;
-
-        let fits = self.listing.tensor(base).is_some_and(|base| base.dtype() == view.dtype())
-            && self.bytes(base) == bytes
-            && views.iter().all(|&view| self.extent(view) == Some(place));
-        let is_kept = self.written(base_read).all(|other| !overlap(other, place));
-        let is_alone = self.carries().all(|carry| carry == base || self.bytes(carry) < bytes);
-        let outlives_view = base_read > view_read && self.has_room_below(place, view_read);
-        (fits && is_kept && is_alone && outlives_view).then_some(base)
+        let fits = others.iter().all(|&other| self.extent(other) == Some(place))
+            && self.steps().iter().any(|step| step.writes.contains(&base))
+            && self.written(base_read).all(|(_, other)| !overlap(other, place))
+            && self.lies_above_a_free_row(place, view_read);
+        fits.then_some(base)
     }
 
     /// For each value that the body reads, the position after its last read.
     fn last_reads(&self) -> BTreeMap<Slot, usize> {
-        let takes_row = |step: &Step| {
-            matches!(step.as_call(), Some(("aten::select_copy.int_out", [_, _, index, _]))
-                if *index == self.body.counter)
-        };
-        let (mut reads, mut end) = (BTreeMap::new(), span(self.body.items).end);
-        for item in self.body.items.iter().rev() {
+        let (mut reads, mut end) = (BTreeMap::new(), self.span().end);
+        for item in self.items.iter().rev() {
             let steps = &self.listing.steps[item.start()..item.end()];
             // To stock, an inner loop and the steps that prepare it are one.
             if !matches!(steps, [step] if prepares_loop(step)) {
                 end = item.end();
             }
-            for &slot in steps.iter().filter(|step| !takes_row(step)).flat_map(|step| &step.reads) {
+            for &slot in steps.iter().flat_map(|step| &step.reads) {
                 reads.entry(slot).or_insert(end);
             }
         }
         reads
     }
 
-    fn carries(&self) -> impl Iterator<Item = Slot> {
-        let targets = self.own_steps().filter_map(|step| match step.as_call()? {
-            ("aten::copy_", [target, ..]) => Some(*target),
+    /// Whether the first row starts a bucket below `view`, and is alone there until this position.
+    fn lies_above_a_free_row(&self, view: Extent, until: usize) -> bool {
+        let row = self.steps().iter().find_map(|step| match step.as_call()? {
+            ("aten::select_copy.int_out", &[_, _, index, row]) if index == self.counter => {
+                Some((row, self.extent(row)?))
+            }
             _ => None,
         });
-        targets.filter(|&target| target < self.body.counter)
+        let Some((row, place @ (start, bytes))) = row else { return false };
+        // A bucket has the size of the largest tensor in it.
+        let tenants = self.written(self.span().end).filter(|&(_, other)| overlap(other, place));
+        let bucket =
+            tenants.map(|(_, other)| other).max_by_key(|&(_, bytes)| bytes).unwrap_or(place);
+        // Smaller tensors come later, and so keep no parameter out.
+        let unit = self.largest_alignment();
+        let mut rivals = self.written(until).filter(|&(slot, (_, bytes))| {
+            slot != row && bytes.div_ceil(unit) >= view.1.div_ceil(unit)
+        });
+        bytes <= view.1
+            && bucket.0 == start
+            && start.arena == view.0.arena
+            && end(bucket) <= view.0.offset
+            && !rivals.any(|(_, other)| overlap(other, bucket))
     }
 
-    /// Whether a tensor like `view` could lie lower, if it were needed only before this position.
-    fn has_room_below(&self, (view, bytes): Extent, until: usize) -> bool {
-        // Smaller tensors are placed afterwards, and inner regions have bytes of their own.
-        let own = self.own_steps().flat_map(|step| &step.writes).filter_map(|&it| self.extent(it));
-        let all = self.written(span(self.body.items).end).map(|it| (it, Usage::Free));
-        let busy = self.written(until).map(|it| (it, Usage::Busy));
-        let mut tensors: Vec<_> = (all.chain(busy).chain(own.map(|it| (it, Usage::Own))))
-            .filter(|((at, size), _)| at.arena == view.arena && *size >= bytes)
-            .map(|((at, size), usage)| (at.offset, at.offset.saturating_add(size as u64), usage))
-            .collect();
-        tensors.sort_unstable();
-
-        // Tensors that overlap make one of stock's buckets, which it shares out as a whole.
-        let mut buckets: Vec<(u64, Usage)> = Vec::new();
-        for (start, end, usage) in tensors {
-            match buckets.last_mut() {
-                Some(last) if start < last.0 => *last = (last.0.max(end), last.1.max(usage)),
-                _ => buckets.push((end, usage)),
-            }
-        }
-        buckets.into_iter().any(|(end, usage)| usage == Usage::Own && end <= view.offset)
+    /// Stock rounds sizes up to its alignment, of which every offset is a multiple.
+    fn largest_alignment(&self) -> usize {
+        let places = self.listing.tensors().filter_map(|(_, tensor)| tensor.allocation());
+        1 << places.map(|at| at.offset.trailing_zeros()).fold(30, u32::min)
     }
 
-    /// The places of what the body writes before this position.
-    fn written(&self, until: usize) -> impl Iterator<Item = Extent> {
-        let steps = &self.listing.steps[span(self.body.items).start..until];
-        steps.iter().flat_map(|step| &step.writes).filter_map(|&slot| self.extent(slot))
+    /// What the body writes before this position.
+    fn written(&self, until: usize) -> impl Iterator<Item = (Slot, Extent)> {
+        let steps = &self.listing.steps[self.span().start..until];
+        let slots = steps.iter().flat_map(|step| &step.writes);
+        slots.filter_map(|&slot| Some((slot, self.extent(slot)?)))
     }
 
-    /// Those outside any inner region.
-    fn own_steps(&self) -> impl Iterator<Item = &Step> {
-        self.body.items.iter().filter_map(|item| match item {
-            Item::Step(at) => Some(&self.listing.steps[*at]),
-            Item::Region(_) => None,
-        })
+    fn span(&self) -> Range<usize> {
+        self.items.first().map_or(0, Item::start)..self.items.last().map_or(0, Item::end)
+    }
+
+    fn steps(&self) -> &[Step] {
+        &self.listing.steps[self.span()]
     }
 
     fn extent(&self, slot: Slot) -> Option<Extent> {
         extent(&self.listing.tensor(slot)?)
     }
-
-    fn bytes(&self, slot: Slot) -> usize {
-        self.listing.tensor(slot).map_or(0, |tensor| tensor.bytes())
-    }
-}
-
-/// What is known of some bytes. Each overrides those before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Usage {
-    Free,
-    /// They are the body's, and not an inner region's.
-    Own,
-    Busy,
-}
-
-fn span(items: &[Item]) -> Range<usize> {
-    items.first().map_or(0, Item::start)..items.last().map_or(0, Item::end)
 }
 
 fn prepares_loop(step: &Step) -> bool {
     matches!(step.as_call(), Some(("aten::sym_size.int" | "aten::copy_", _)))
 }
 
-fn overlap((a, a_bytes): Extent, (b, b_bytes): Extent) -> bool {
-    a.arena == b.arena
-        && a.offset < b.offset.saturating_add(b_bytes as u64)
-        && b.offset < a.offset.saturating_add(a_bytes as u64)
+fn end((at, bytes): Extent) -> u64 {
+    at.offset.saturating_add(bytes as u64)
+}
+
+fn overlap(a: Extent, b: Extent) -> bool {
+    a.0.arena == b.0.arena && a.0.offset < end(b) && b.0.offset < end(a)
 }

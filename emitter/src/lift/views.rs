@@ -6,15 +6,16 @@
 //!
 //! Stock also numbers its values in the order in which the graph makes them. Where that order
 //! tells another story than the instructions do, the view is refused. In a loop, a view with no base
-//! in sight is left to [`parameters`].
+//! in sight is left to [`parameters`](super::parameters).
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arenite_runtime::format::{Allocation, TensorMeta};
+use arenite_runtime::limits::clipped;
 
 use super::Refusal;
 use super::listing::{Action, Listing, Slot};
-use super::parameters::{self, Body};
+use super::parameters::Body;
 use super::structure::{Item, RegionKind};
 use crate::Warning;
 use crate::error::Result;
@@ -115,23 +116,24 @@ impl Search<'_> {
                 RegionKind::While { test, predicate, body } => {
                     [self.block(test, Some(*predicate))?, self.block(body, None)?].concat()
                 }
-                RegionKind::Scan { count, body } => {
-                    self.scan(Body { counter: count.counter, items: body })?
-                }
+                RegionKind::Scan { count, body } => self.scan(count.counter, body)?,
             };
             results.into_iter().for_each(|result| self.define(result));
         }
         Ok(escaping)
     }
 
-    fn scan(&mut self, body: Body<'_>) -> Result<Vec<Slot>> {
-        let escaping = self.block(body.items, None)?;
-        let views = Vec::from_iter(self.baseless.split_off(&body.counter));
-        if let Some(&Slot(view)) = views.first() {
-            let base = parameters::find_base(self.listing, body, &views)?;
-            self.bases.extend(views.into_iter().map(|view| (view, base)));
-            let method = self.listing.meta.name().to_owned();
-            self.warnings.push(Warning::InferredBase { method, view, base: base.0 });
+    fn scan(&mut self, counter: Slot, items: &[Item]) -> Result<Vec<Slot>> {
+        let escaping = self.block(items, None)?;
+        let views = Vec::from_iter(self.baseless.split_off(&counter));
+        if let [view, ref others @ ..] = views[..] {
+            let carry =
+                Body { listing: self.listing, counter, items }.viewed_carry(view, others)?;
+            self.bases.extend(views.iter().map(|&view| (view, carry)));
+            let warning = Warning::InferredCarry(clipped(self.listing.meta.name()).to_owned());
+            if self.warnings.last() != Some(&warning) {
+                self.warnings.push(warning);
+            }
         }
         Ok(escaping)
     }
