@@ -18,7 +18,8 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 FLOAT, BOOL = 7, 12
@@ -251,20 +252,36 @@ SHAPES: dict[str, Callable[[Graph, int], list[str]]] = {
 }
 
 
-def measure(command: list[str], repeats: int) -> tuple[float, float]:
-    """The least CPU seconds and peak megabytes of a command."""
-    figures = []
-    for _ in range(repeats):
-        # The peak of a process that Python forks would count Python's own memory.
-        timed = ["/usr/bin/time", "-f", "%M", *command]
-        with subprocess.Popen(timed, stderr=subprocess.PIPE, text=True) as process:
-            assert process.stderr
-            said = process.stderr.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(said)
-        figures.append((usage.ru_utime + usage.ru_stime, int(said.split()[-1]) / 1024))
-    return min(seconds for seconds, _ in figures), min(megabytes for _, megabytes in figures)
+class Cost(NamedTuple):
+    """The CPU time and the peak memory of a command."""
+
+    seconds: float
+    megabytes: float
+
+
+def measure(command: list[str]) -> Cost:
+    # The peak of a process that Python forks would count Python's own memory.
+    timed = ["/usr/bin/time", "-f", "%M", *command]
+    with subprocess.Popen(timed, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr
+        said = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(said)
+    return Cost(usage.ru_utime + usage.ru_stime, int(said.split()[-1]) / 1024)
+
+
+def measure_in_turns(commands: list[list[str]], repeats: int) -> list[Cost]:
+    """Each command's mean cost.
+
+    A shared machine changes speed from second to second. Taking turns exposes the commands to the
+    same changes, and the least time would favour a short one, which can fit into a fast spell.
+    """
+    rounds = [[measure(command) for command in commands] for _ in range(repeats)]
+    return [
+        Cost(fmean(cost.seconds for cost in costs), fmean(cost.megabytes for cost in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
 
 
 def main() -> None:
@@ -273,7 +290,7 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", metavar="SHAPE", default=list(SHAPES))
     parser.add_argument("--blocks", type=int, default=200)
     parser.add_argument("--targets", default="portable,host")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     args = parser.parse_intermixed_args()
 
     print("| Shape | Target | Seconds | Growth | Megabytes | Growth |\n|---|---|---|---:|---|---:|")
@@ -286,12 +303,12 @@ def main() -> None:
                 graph.save(SHAPES[shape](graph, args.blocks * int(path.stem)), path)
             for target in args.targets.split(","):
                 command = [args.arenite, "compile", "--target", target, "-o", os.devnull]
-                small, large = (measure([*command, str(path)], args.repeats) for path in paths)
+                small, large = measure_in_turns([[*command, str(p)] for p in paths], args.repeats)
                 time, memory = (b / a for a, b in zip(small, large, strict=True))
                 worst = max(worst, time, memory)
                 print(
-                    f"| {shape} | {target} | {small[0]:.3f} to {large[0]:.3f} | {time:.1f} "
-                    f"| {small[1]:.0f} to {large[1]:.0f} | {memory:.1f} |",
+                    f"| {shape} | {target} | {small.seconds:.3f} to {large.seconds:.3f} "
+                    f"| {time:.1f} | {small.megabytes:.0f} to {large.megabytes:.0f} | {memory:.1f} |",
                     flush=True,
                 )
     sys.exit(worst > LIMIT)
