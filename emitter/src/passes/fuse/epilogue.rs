@@ -62,7 +62,6 @@ impl Layer {
             (
                 "arenite::linear"
                 | "arenite::conv2d"
-                | "arenite::winograd_conv2d"
                 | "arenite::depthwise_conv2d"
                 | "arenite::mcu_linear"
                 | "arenite::mcu_conv2d"

@@ -1,10 +1,10 @@
 //! Linear layers and convolutions with constant weights, as fused operators with no epilogue yet.
 
 use arenite_runtime::DType;
-use arenite_runtime::ops::fused::{Function, PANEL, Winograd, conv2d_scratch_len};
+use arenite_runtime::ops::fused::{Function, conv2d_scratch_len};
 
 use super::matching::{MOST_BYTES, height_and_width, is_f32, product, weight};
-use super::weights::{Packer, Packing};
+use super::weights::Packer;
 use crate::Target;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Dim, TensorType, ValueId};
@@ -69,7 +69,7 @@ fn linear(
     weight: &Constant,
     bias: ValueId,
 ) -> Result<ValueId> {
-    let (packed, mut result) = (packer.pack(b, weight, Packing::Panels)?, b.ty(x)?);
+    let (packed, mut result) = (packer.pack(b, weight)?, b.ty(x)?);
     result.dims.pop();
     result.dims.push((weight.shape()[0] as i64).into());
     b.call("arenite::linear", [args![x, packed, bias, Arg::None], no_activation()].concat(), result)
@@ -163,8 +163,8 @@ impl Convolution {
         let (input, output) = (b.ty(x)?.bounds(), result.bounds());
         let bias = bias_or_zeros(b, &self.bias, output[3])?;
         let window = args![&self.stride[..], &self.padding[..], &self.dilation[..]];
-        let winograd = match self.kind {
-            Kind::Dense => self.best_winograd(&result),
+        let weight = match self.kind {
+            Kind::Dense => packer.pack(b, &self.weight.permuted(&[0, 2, 3, 1]))?,
             Kind::Depthwise => {
                 let &[channels, _, height, width] = self.weight.shape() else { unreachable!() };
                 let weight = b.constant(
@@ -175,26 +175,10 @@ impl Convolution {
             }
             Kind::Blocks => return self.blocks(b, packer, [x, bias], result),
         };
-        let (operator, weight, window) = match winograd {
-            Some(size) => (
-                "arenite::winograd_conv2d",
-                packer.pack(b, &self.weight, Packing::Points(size))?,
-                args![&self.padding[..]],
-            ),
-            None => (
-                "arenite::conv2d",
-                packer.pack(b, &self.weight.permuted(&[0, 2, 3, 1]), Packing::Panels)?,
-                window,
-            ),
-        };
-        let len = conv2d_scratch_len(
-            [input[1], input[2], input[3]],
-            self.padding,
-            winograd.map(|size| (size, output[3])),
-        );
+        let len = conv2d_scratch_len([input[1], input[2], input[3]], self.padding);
         let args = [args![x, weight, bias, Arg::None], no_activation(), window].concat();
         // Sizes that have no scratch are refused when the call is made, as they would be unfused.
-        Ok(b.call_many(operator, args, vec![result, scratch(len.unwrap_or(0))])?[0])
+        Ok(b.call_many("arenite::conv2d", args, vec![result, scratch(len.unwrap_or(0))])?[0])
     }
 
     fn blocks(
@@ -214,26 +198,5 @@ impl Convolution {
         let blocks = b.view(blocks, [batch, rows, columns].into_iter().chain(block))?;
         let lines = b.permute(blocks, &[0, 1, 3, 2, 4])?;
         b.view(lines, result.dims)
-    }
-
-    /// The size of Winograd tile that is expected to be fastest, if any beats the plain way.
-    fn best_winograd(&self, result: &TensorType) -> Option<Winograd> {
-        let &[outputs, inputs @ (PANEL..), 3, 3] = self.weight.shape() else { return None };
-        let [height, width] = [1, 2].map(|axis| result.dims[axis].fixed());
-        let (height, width) = (height? as usize, width? as usize);
-        let is_finite = self.weight.to_vec::<f32>().ok()?.iter().all(|value| value.is_finite());
-        if (self.stride, self.dilation) != ([1; 2], [1; 2]) || !is_finite {
-            return None;
-        }
-        let cycles = |choice: &Option<Winograd>| {
-            let (points, tile) = choice.map_or((9, 1), |size| (size.side().pow(2), size.outputs()));
-            let rows = (height.div_ceil(tile) * width.div_ceil(tile)).next_multiple_of(4);
-            let weights = points * inputs * outputs.next_multiple_of(PANEL);
-            let transforms = choice.map_or(0, |_| rows * points * (inputs + outputs));
-            // A cycle does 32 products, transforms 5 values, or streams one weight from memory.
-            let streaming = if weights > 1 << 18 { weights } else { 0 };
-            (rows.saturating_mul(weights) / 32).max(streaming) + transforms / 5
-        };
-        [None, Some(Winograd::Small), Some(Winograd::Large)].into_iter().min_by_key(cycles)?
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use activation::{Activation, Epilogue};
 pub(crate) use attention::{Attention, Strided};
 pub(crate) use conv::{Dense, linear};
 pub(crate) use depthwise::depthwise;
-pub use winograd::Winograd;
+pub(crate) use winograd::Points;
 
 use crate::simd::Simd;
 

@@ -76,22 +76,30 @@ impl Case {
     }
 }
 
-fn check_winograd(winograd: Winograd, conv: Dense, columns: usize, residual: bool, seed: u64) {
+/// What a row or a column of a kernel is multiplied by to give its value at one of Winograd's points.
+fn kernel_factors(side: usize, point: usize) -> [f64; 3] {
+    let finite: &[f64] =
+        if side == 4 { &[0.0, 1.0, -1.0] } else { &[0.0, 0.625, -0.625, 1.5, -1.5] };
+    let Some(&x) = finite.get(point) else { return [0.0, 0.0, 1.0] };
+    let scale: f64 = finite.iter().filter(|&&other| other != x).map(|other| x - other).product();
+    [1.0, x, x * x].map(|power| power / scale)
+}
+
+fn check_winograd(side: usize, conv: Dense, columns: usize, residual: bool, seed: u64) {
     let case = Case::new([conv.height, conv.width], [1, conv.channels, columns], residual, seed);
     let at_point = |point: usize| {
-        let [down, across] =
-            [point / winograd.side(), point % winograd.side()].map(|i| winograd.kernel_factors(i));
+        let [down, across] = [point / side, point % side].map(|i| kernel_factors(side, i));
         packed(conv.channels, columns, |k, column| {
             let kernel = case.weights[(column * conv.channels + k) * 9..][..9].iter().enumerate();
             kernel.map(|(i, &weight)| f64::from(weight) * down[i / 3] * across[i % 3]).sum::<f64>()
                 as f32
         })
     };
-    let weights: Vec<f32> = (0..winograd.side().pow(2)).flat_map(at_point).collect();
-    // Sums are in the hundreds, so this is a few parts in a million of a typical one.
-    case.check(2e-3, |cores, epilogue, out| {
-        let mut scratch = junk(winograd.scratch_len(&conv, columns));
-        winograd.run(cores, (&conv, &case.image), &weights, epilogue, out, &mut scratch);
+    let weights: Vec<f32> = (0..side * side).flat_map(at_point).collect();
+    // The stored values are rounded, unless the points are 0 and ±1. Sums are in the hundreds.
+    case.check(if side == 4 { 0.0 } else { 5e-4 }, |cores, epilogue, out| {
+        let points = Points::with_side(side).unwrap();
+        points.run(cores.level, (&conv, &case.image), &weights, epilogue, out);
     });
 }
 
@@ -130,13 +138,13 @@ proptest! {
     }
 
     #[test]
-    fn winograd_convolution_is_close_to_the_reference(
-        winograd in prop::sample::select(&[Winograd::Small, Winograd::Large]),
+    fn a_kernel_stored_at_winograds_points_matches_the_reference(
+        side in prop::sample::select(&[4_usize, 6]),
         (height, width, padding) in (3..9usize, 3..12usize, [0..3usize, 0..3usize]),
         (channels, columns) in (1..20usize, 1..40usize), residual: bool, seed: u64,
     ) {
         let (height, width) = (three_taps(height, padding[0]), three_taps(width, padding[1]));
-        check_winograd(winograd, Dense { height, width, channels }, columns, residual, seed);
+        check_winograd(side, Dense { height, width, channels }, columns, residual, seed);
     }
 
     #[test]
@@ -193,12 +201,6 @@ proptest! {
             assert_close(&out, &want, 1e-5);
         }
     }
-}
-
-#[test]
-fn winograd_convolution_is_right_across_blocks_of_tiles() {
-    let conv = Dense { height: three_taps(50, 1), width: three_taps(61, 1), channels: 17 };
-    check_winograd(Winograd::Large, conv, 18, true, 1);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Linear layers and convolutions with packed weights.
 
-use super::{PANEL, Winograd, function};
+use super::{PANEL, function};
 use crate::linalg::Axis;
-use crate::linalg::packed::{self, Activation, Dense, Epilogue};
+use crate::linalg::packed::{self, Activation, Dense, Epilogue, Points};
 use crate::ops::dense::{EMPTY, NO_WINDOW_FITS, per_axis, planned_scratch};
 use crate::ops::engine::{Result, expect_size};
 use crate::{Call, KernelError, Tensor};
@@ -36,14 +36,12 @@ pub(super) fn winograd_conv2d(call: &Call<'_>) -> Result {
     let (weight, epilogue) = (call.tensor(1)?, epilogue(call)?);
     let [side, other_side, panels, channels, panel] = weight.dims()?;
     check_packing(&weight, [panels, panel], &epilogue)?;
-    let winograd = if side == Winograd::Small.side() { Winograd::Small } else { Winograd::Large };
-    expect_size(winograd.side(), side).and(expect_size(side, other_side))?;
+    let points = Points::with_side(side).ok_or(KernelError::BadArgument(1))?;
+    expect_size(side, other_side)?;
     let images = Images::new(call, channels, [3, 3], [[1, 1], pair(call, 7)?, [1, 1]])?;
     let out = output(call, 8, &images.output_shape(epilogue.bias.len()))?;
-    let scratch =
-        planned_scratch(call, 9, winograd.scratch_len(&images.conv, epilogue.bias.len()))?;
     for (image, out) in images.with(out) {
-        winograd.run(call.cores(), (&images.conv, image), weight.data()?, epilogue, out, scratch);
+        points.run(call.cores().level, (&images.conv, image), weight.data()?, epilogue, out);
     }
     Ok(())
 }
@@ -62,16 +60,9 @@ pub(super) fn depthwise_conv2d(call: &Call<'_>) -> Result {
 }
 
 /// The floats of scratch that [`CONV2D`](super::CONV2D) needs for an image of this height, width
-/// and number of channels, or else that [`WINOGRAD_CONV2D`](super::WINOGRAD_CONV2D) does for that
-/// many output channels. Gives `None` if the operator would refuse these sizes.
-pub fn conv2d_scratch_len(
-    [height, width, channels]: [usize; 3],
-    padding: [usize; 2],
-    winograd: Option<(Winograd, usize)>,
-) -> Option<usize> {
-    let kernel = if winograd.is_some() { 3 } else { 1 };
-    let conv = fit([height, width, channels], [kernel; 2], [[1, 1], padding, [1, 1]]).ok()?;
-    Some(winograd.map_or(conv.scratch_len(), |(size, outputs)| size.scratch_len(&conv, outputs)))
+/// and number of channels. Gives `None` if the operator would refuse these sizes.
+pub fn conv2d_scratch_len(image: [usize; 3], padding: [usize; 2]) -> Option<usize> {
+    Some(fit(image, [1, 1], [[1, 1], padding, [1, 1]]).ok()?.scratch_len())
 }
 
 fn activation(call: &Call<'_>, position: usize) -> Result<Activation> {

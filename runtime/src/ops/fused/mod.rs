@@ -17,7 +17,7 @@ use super::engine::{Result, floats};
 use super::pooling::{Layout, Pooling};
 use super::work;
 use crate::linalg::Divisor;
-pub use crate::linalg::packed::{Function, PANEL, Winograd, pack};
+pub use crate::linalg::packed::{Function, PANEL, pack};
 use crate::{Call, KernelError, Operator};
 
 operators! {
@@ -104,8 +104,8 @@ operators! {
     )
     .not_in_stock();
 
-    /// A 3 × 3 convolution. The weight is `[side, side, panels, channels, PANEL]`: the kernel's
-    /// value at each of [`Winograd`]'s points.
+    /// A 3 × 3 convolution of format version 1. The weight is `[side, side, panels, channels,
+    /// PANEL]`: the kernel's value at each of Winograd's points.
     WINOGRAD_CONV2D = Operator::new(
         "arenite::winograd_conv2d.out(Tensor input, Tensor weight, Tensor bias, \
          reuse Tensor? residual, float min, float max, str function, int[] padding, \
