@@ -45,6 +45,8 @@ pub enum Error {
     Embed(#[from] EmbedError),
     #[error(transparent)]
     Model(#[from] ModelError),
+    #[error("{fault}, and it cannot be repaired: {cause}")]
+    Unsound { fault: &'static str, cause: Box<Self> },
     #[error("the program has no state {name:?}; choose among {known:?}")]
     NoSuchState { name: String, known: Vec<String> },
     #[error("the state {name:?} is {expected}, but was given {given}; convert or reshape it")]

@@ -30,10 +30,10 @@ mod file_kind;
 mod inspect;
 mod names;
 mod open;
-mod operands;
 mod output;
 mod profile;
 mod session;
+mod soundness;
 mod state;
 mod text;
 mod trace;
@@ -57,10 +57,12 @@ pub use names::Names;
 pub use open::{Source, add_weights, open_or_compile, open_program, open_source};
 pub use profile::{Cost, Profile};
 pub use session::Session;
+pub use soundness::Sound;
 use text::Text;
 pub use trace::{Comparison, Divergence, Intermediate, Trace};
 // What the command and the Python package have in common. It may change in any release.
 #[doc(hidden)]
 pub use {
-    commands::run_command, open::lift_program, output::write_atomically, state::state_warnings,
+    commands::run_command, open::lift_program, output::write_atomically,
+    soundness::missing_initial_values,
 };

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arenite_emitter::{self as emitter, Graph, ImportOptions, Lifted, Options, compile};
 use arenite_runtime::{Bytes, ProgramFiles};
 
-use crate::{Error, FileKind};
+use crate::{Error, FileKind, Sound};
 
-/// Maps a `.pte` or a `.bpte`.
+/// Reads a `.pte` or a `.bpte` as it is. To run one that arenite did not write, make it [`Sound`].
 pub fn open_program(path: impl AsRef<Path>) -> Result<ProgramFiles, Error> {
     Error::in_file(path.as_ref(), || program(Bytes::open(&path)?, "a program"))
 }
@@ -44,19 +44,20 @@ impl Source {
     }
 }
 
-/// Maps a `.pt2`, a `.pte` or a `.bpte`.
+/// Reads a `.pt2`, a `.pte` or a `.bpte`.
 pub fn open_source(path: impl AsRef<Path>, import: &ImportOptions) -> Result<Source, Error> {
     Error::in_file(path.as_ref(), || Source::read(Bytes::open(&path)?, import))
 }
 
-/// Maps a `.pte` or a `.bpte`, or compiles a `.pt2` in memory as the method `forward`.
+/// Reads a `.pte` or a `.bpte` and makes it [`Sound`], or compiles a `.pt2` in memory as the method
+/// `forward`.
 pub fn open_or_compile(
     path: impl AsRef<Path>,
     import: &ImportOptions,
     options: &Options,
 ) -> Result<ProgramFiles, Error> {
     let source = open_source(&path, import)?;
-    Error::in_file(path.as_ref(), || source.into_program(options))
+    Error::in_file(path.as_ref(), || Ok(Sound::of(source.into_program(options)?)?.files))
 }
 
 /// Reads a program back into graphs, to compile anew; see [`emitter::lift`].
@@ -67,7 +68,7 @@ pub fn lift_program(files: &ProgramFiles, options: &Options) -> Result<Lifted, E
     })
 }
 
-/// Maps a `.ptd`, and adds it to the files of a program.
+/// Reads a `.ptd`, and adds it to the files of a program.
 pub fn add_weights(files: ProgramFiles, path: impl AsRef<Path>) -> Result<ProgramFiles, Error> {
     Error::in_file(path.as_ref(), || {
         Ok(files.with_weights(open_as(path.as_ref(), FileKind::Weights, "a .ptd file")?)?)

@@ -243,3 +243,47 @@ fn a_newer_schema_is_named() {
 fn a_result_shares_memory_exactly_where_pytorchs_does() {
     gives_pytorchs_answers("unusual_views");
 }
+
+#[test]
+fn a_guard_with_bits_or_powers_is_checked() {
+    gives_pytorchs_answers("power_of_two");
+    refuses("power_of_two", [ones(&[15]), ones(&[3])], "&");
+    refuses("power_of_two", [ones(&[4]), ones(&[3])], "**");
+}
+
+#[test]
+fn a_size_at_which_pytorch_would_squeeze_is_refused() {
+    gives_pytorchs_answers("squeezed_row");
+    refuses("squeezed_row", [ones(&[1, 3]), ones(&[3])], "squeeze drops it");
+}
+
+#[test]
+fn a_size_at_which_a_written_copy_is_a_view_is_refused_if_that_would_show() {
+    ["written_copy", "written_columns", "unseen_write"]
+        .into_iter()
+        .for_each(gives_pytorchs_answers);
+    refuses("written_copy", [ones(&[1, 3]), ones(&[1, 3])], "is no copy");
+    refuses("written_columns", [ones(&[2, 3]), integer(3)], "is no copy");
+}
+
+#[test]
+fn a_list_of_slices_takes_no_negative_index() {
+    gives_pytorchs_answers("listed_slices");
+    for (index, operator) in [([-1_i64, 0], "index_copy"), ([0, -1], "index_add")] {
+        refuses("listed_slices", [ones(&[3, 2]), Array::new(&[2], &index).unwrap()], operator);
+    }
+}
+
+#[test]
+fn memory_formats_nans_and_narrow_sums_are_as_in_pytorch() {
+    let graph = import(export("corners"), &[]).unwrap();
+    let calls = Calls::read(fixture("exports/corners/calls.npz")).unwrap();
+    for target in [Target::Portable, Target::Host, Target::Mcu] {
+        let mut options = Options::default();
+        options.target = target;
+        let program = compile([("forward", graph.clone())], &options).unwrap().to_bytes();
+        let mut session = Session::new(Bytes::copy_of(&program).unwrap().into(), None).unwrap();
+        let outputs = session.call(&calls[0]).unwrap();
+        assert_eq!(Tolerance::default().compare_all(&outputs, &calls[0].recorded), []);
+    }
+}

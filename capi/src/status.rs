@@ -86,7 +86,10 @@ impl Failure {
                 ARENITE_ERROR_KERNEL
             }
             Self::Run(
-                RunError::InputNotSet { .. } | RunError::NoOutputsYet | RunError::CallUnderWay,
+                RunError::InputNotSet { .. }
+                | RunError::NoOutputsYet
+                | RunError::CallUnderWay
+                | RunError::SpoiledState,
             ) => ARENITE_ERROR_ORDER,
             Self::Run(_) => ARENITE_ERROR_INTERFACE,
         }

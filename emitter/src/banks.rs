@@ -47,17 +47,19 @@ impl Bank {
 }
 
 /// The banks to plan into: those given, or else as much memory as it takes.
-pub(crate) fn complete(given: &[Bank], methods_share_state: bool) -> Result<Vec<Bank>> {
+pub(crate) fn complete(given: &[Bank], state_is_apart: bool) -> Result<Vec<Bank>> {
     let mut banks = given.to_vec();
     if banks.iter().all(|bank| bank.state) {
         banks.insert(0, Bank::new("main", u64::MAX));
     }
     match banks.iter().filter(|bank| bank.state).count() {
-        0 if methods_share_state && given.is_empty() => {
+        0 if state_is_apart && given.is_empty() => {
             banks.push(Bank { state: true, ..Bank::new("state", u64::MAX) })
         }
-        0 if methods_share_state => {
-            return Err(invalid!("the methods share state, so give it a bank of its own"));
+        0 if state_is_apart => {
+            return Err(invalid!(
+                "the state must outlast the calls of other methods, so give it a bank of its own"
+            ));
         }
         0 | 1 => {}
         _ => return Err(invalid!("several banks are for the state; choose one")),

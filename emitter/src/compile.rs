@@ -8,10 +8,10 @@ use arenite_runtime::limits::MAX_MEMORY_BYTES;
 use arenite_runtime::{Operator, OperatorSet, ops};
 
 use crate::error::{Error, Result, invalid};
-use crate::image::{Instruction, Program};
+use crate::image::{Instruction, Program, Value};
 use crate::lower::{Lowered, lower};
 use crate::place::{Memory, Placement, place};
-use crate::state::States;
+use crate::state::{SharedState, StateSharing, States};
 use crate::verify::{Verdict, verify};
 use crate::{Bank, Graph, Notes, QuantizedEnds, banks, emit, passes};
 
@@ -44,6 +44,8 @@ pub struct Options {
     /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are `i8`
     /// instead. [`Compiled::quantized_ends`] gives their scales. It is an error if there are none.
     pub quantized_io: bool,
+    /// Whether buffers of one name in several methods are one. [`Compiled::shared_state`] lists them.
+    pub state: StateSharing,
 }
 
 impl Default for Options {
@@ -54,6 +56,7 @@ impl Default for Options {
             banks: Vec::new(),
             planning: Default::default(),
             quantized_io: false,
+            state: StateSharing::default(),
         }
     }
 }
@@ -78,8 +81,6 @@ pub enum Warning {
     NoInitialValue(String),
     /// The lifted method with this name had inputs or outputs in another dim order.
     NowRowMajor(String),
-    /// The lifted method with this name has a view whose base was inferred from the old plan.
-    InferredCarry(String),
 }
 
 impl fmt::Display for Warning {
@@ -94,11 +95,6 @@ impl fmt::Display for Warning {
                 f,
                 "the program lacks the initial value of its state {state:?}, which therefore \
                  starts at zero; to keep that value, compile the model's .pt2"
-            ),
-            Self::InferredCarry(method) => write!(
-                f,
-                "a scan in {method:?} reads a tensor that nothing writes, which going by its \
-                 address is a view of the carry; to be sure, compile the model's .pt2"
             ),
             Self::NowRowMajor(method) => write!(
                 f,
@@ -131,6 +127,7 @@ pub struct Compiled {
     program: Program,
     /// By method.
     quantized_ends: Vec<QuantizedEnds>,
+    shared_state: Vec<SharedState>,
     warnings: Vec<Warning>,
 }
 
@@ -148,6 +145,11 @@ impl Compiled {
     /// What the user should know about it.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    /// The state that several of its methods have.
+    pub fn shared_state(&self) -> &[SharedState] {
+        &self.shared_state
     }
 
     /// What each of its methods takes.
@@ -188,7 +190,8 @@ pub fn compile(
         return Err(invalid!("a program needs at least one method"));
     }
     let quantized_ends = quantize_ends(&mut graphs, options)?;
-    let memory = memory_for(&mut graphs, options)?;
+    let states = States::of(&mut graphs, options)?;
+    let memory = memory_for(&states, graphs.len(), options)?;
     let mut planned = Vec::new();
     for (name, graph) in graphs {
         planned.push((name, plan(graph, &memory, options)?));
@@ -198,7 +201,12 @@ pub fn compile(
     let mut program = Program::default();
     program.named_data.push((FORMAT_KEY.to_owned(), FORMAT_VERSION.to_le_bytes().to_vec()));
     for ((name, (lowered, placement)), quantized) in planned.iter().zip(&quantized_ends) {
-        let (method, notes, witness) = emit::emit(name, lowered, placement)?;
+        let (mut method, notes, witness) = emit::emit(name, lowered, placement)?;
+        for value in &mut method.values {
+            if let (Value::Tensor(tensor), Target::Portable) = (value, options.target) {
+                tensor.hides_data = tensor.name.as_ref().is_some_and(|name| states.is_shared(name));
+            }
+        }
         let notes = Notes { quantized: quantized.clone(), ..notes };
         program.named_data.extend(notes.quantized.to_named_data(&method));
         program.methods.push(method);
@@ -208,7 +216,7 @@ pub fn compile(
     let called = operators_called(&program, options)?;
     prove(&program, options)?;
     let warnings = not_in_stock(&called, options).into_iter().collect();
-    Ok(Compiled { program, quantized_ends, warnings })
+    Ok(Compiled { program, quantized_ends, shared_state: states.into_shared(), warnings })
 }
 
 fn quantize_ends(graphs: &mut [(String, Graph)], options: &Options) -> Result<Vec<QuantizedEnds>> {
@@ -225,9 +233,10 @@ fn quantize_ends(graphs: &mut [(String, Graph)], options: &Options) -> Result<Ve
     if all.iter().all(QuantizedEnds::is_empty) { Err(Error::NoQuantizedEnds) } else { Ok(all) }
 }
 
-fn memory_for(graphs: &mut [(String, Graph)], options: &Options) -> Result<Memory> {
-    let states = States::gather(graphs)?;
-    let banks = banks::complete(&options.banks, states.are_shared())?;
+fn memory_for(states: &States, methods: usize, options: &Options) -> Result<Memory> {
+    // Stock ExecuTorch and firmware give all methods the same arenas, so another's would overwrite it.
+    let is_apart = methods > 1 && !states.is_empty();
+    let banks = banks::complete(&options.banks, is_apart)?;
     let state =
         banks.iter().find(|bank| bank.state).map(|bank| states.lay_out(bank)).transpose()?;
     Ok(Memory { banks, state })

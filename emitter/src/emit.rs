@@ -263,6 +263,7 @@ impl<'m> Emitter<'m> {
         let entry = match value.ty.tensor() {
             None => value.ty.zero().map_or(Value::None, Value::Scalar),
             Some(ty) => Value::Tensor(image::Tensor {
+                hides_data: false,
                 dtype: ty.dtype,
                 sizes: ty.bounds(),
                 dynamic: !ty.is_static(),

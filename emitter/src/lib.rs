@@ -44,8 +44,9 @@ pub use banks::Bank;
 pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
 pub use graph::{Arg, Builder, Constant, Dim, Graph, TensorType, ValueId};
-pub use lift::{Lifted, lift};
+pub use lift::{Lifted, has_unnamed_shared_state, lift};
 #[doc(hidden)]
 pub use notes::{ArenaNotes, Notes};
 pub use notes::{Quantization, QuantizedEnds};
 pub use pt2::ImportOptions;
+pub use state::{SharedState, StateSharing};

@@ -51,6 +51,7 @@ def compile(
     banks: Iterable[Bank] = (),
     quantized_io: bool = False,
     reuse: bool = True,
+    state: Literal["shared", "separate"] | None = None,
     data: Path | Iterable[Path] = (),
 ) -> Program:
     """Compiles an export, or plans a program anew, as `arenite compile` does.
@@ -64,6 +65,8 @@ def compile(
         banks: The memories to plan into, best first.
         quantized_io: Whether a quantized model takes and gives int8.
         reuse: Without it, every tensor has bytes of its own, as a reference for other plans.
+        state: What buffers of one name in several exports are. By default they are shared,
+            and it is an error if other weights of one name differ.
         data: The `.ptd` files with the weights of a `.pte`.
     """
     recipe: _native.Recipe = {
@@ -72,6 +75,7 @@ def compile(
         "banks": json.dumps({"banks": [asdict(bank) for bank in banks]}),
         "quantized_io": quantized_io,
         "reuse": reuse,
+        "state": state,
         "data": _paths(data),
         "replan": True,
     }
@@ -88,7 +92,7 @@ def load(
 ) -> Program:
     """Opens a `.pte` or a `.bpte`, or compiles an export for "host", as `arenite run` does.
 
-    A file is mapped, not read, so it may be replaced but must not be changed in place.
+    A program whose memory plan can corrupt a value is repaired in memory, with a warning.
 
     Args:
         source: A path, or the bytes of the file.
@@ -99,8 +103,8 @@ def load(
             ever.
     """
     paths = _paths(data)
-    files = open_files(source, paths)
-    for warning in files.state_warnings():
+    files, remarks = open_files(source, paths).sound()
+    for warning in remarks:
         warnings.warn(warning, stacklevel=2)
     # A copy or a pickle opens the weights again, perhaps from another working directory.
     weights = source._settings.data if isinstance(source, Program) else map(os.path.abspath, paths)
@@ -117,6 +121,7 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
         "banks": json.dumps({"banks": []}),
         "quantized_io": False,
         "reuse": True,
+        "state": None,
         "data": _paths(data),
         "replan": False,
     }
@@ -129,7 +134,9 @@ def _compile(
     named = source.items() if isinstance(source, Mapping) else [(None, source)]
     if not named:
         raise ValueError("there is nothing to compile; give at least one method")
-    files, remarks = _native.compile([(name, _file(each)) for name, each in named], recipe)
+    files, remarks, shared = _native.compile([(name, _file(it)) for name, it in named], recipe)
+    for line in shared:
+        print(f"arenite: {line}", file=sys.stderr)
     for remark in remarks:
         warnings.warn(remark, stacklevel=stacklevel)
     return files

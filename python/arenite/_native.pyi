@@ -14,6 +14,7 @@ __all__ = [
     "Files",
     "Instance",
     "compile",
+    "note_fork",
     "plan",
     "run_command",
     "write_calls",
@@ -35,6 +36,7 @@ class Recipe(TypedDict):
     quantized_io: bool
     banks: str
     reuse: bool
+    state: str | None
     data: list[_Path]
     replan: bool
 
@@ -55,7 +57,8 @@ class Files:
     def to_bytes(self) -> bytes: ...
     def save(self, path: _Path) -> None: ...
     def methods(self) -> list[str]: ...
-    def state_warnings(self) -> list[str]: ...
+    def sound(self) -> tuple[Files, list[str]]:
+        """The files to run, and what to tell the user about them."""
     def describe(self, method: str) -> Description: ...
     def verify(self) -> tuple[str, str]:
         """The report as JSON, and as text."""
@@ -85,7 +88,10 @@ class Instance:
 
 def compile(
     sources: Sequence[tuple[str | None, bytes | _Path]], recipe: Recipe
-) -> tuple[Files, list[str]]: ...
+) -> tuple[Files, list[str], list[str]]:
+    """The program, the warnings about it, and a line for each piece of shared state."""
+
+def note_fork() -> None: ...
 def plan(
     buffers: _Path | Sequence[tuple[int, int, int, int, int | None]],
     capacity: int | None,

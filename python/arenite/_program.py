@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from os import PathLike
@@ -13,7 +14,7 @@ from . import _native
 from ._errors import CallError
 from ._page import in_frame
 from ._signature import Signature
-from ._values import Array, overwrite, to_native, to_numpy
+from ._values import Array, overlap, overwrite, to_native, to_numpy
 
 
 class Settings(NamedTuple):
@@ -26,6 +27,9 @@ class Settings(NamedTuple):
 
 
 _DEFAULTS = Settings()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_native.note_fork)
 
 
 class Program(_native.Caller):
@@ -136,6 +140,12 @@ class Method(_native.Caller):
         for position, _ in signature.mutated:
             if isinstance(given := inputs[position], np.ndarray) and not given.flags.writeable:
                 raise CallError(f"the model changes input {position}, so give a writable array")
+            for other, array in enumerate(inputs):
+                if other != position and overlap(given, array):
+                    raise CallError(
+                        f"the model changes input {position}, which shares its memory with "
+                        f"input {other}; give one of them as a copy"
+                    )
         outputs = self._instance.call(self._name, inputs)
         for position, output in signature.mutated:
             overwrite(inputs[position], outputs[output])

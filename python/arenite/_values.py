@@ -45,6 +45,14 @@ def to_numpy(value: Any) -> Any:
     return bits.view(np.float32)
 
 
+def overlap(first: Any, second: Any) -> bool:
+    """Whether two arrays or tensors have any element in the same memory."""
+    arrays = [to_native(first), to_native(second)]
+    if not all(isinstance(array, np.ndarray) for array in arrays):
+        return False
+    return first is second or bool(np.shares_memory(*arrays))
+
+
 def overwrite(target: Any, elements: Any) -> None:
     """Changes the caller's own array or tensor, as the module would have."""
     if is_torch(target):

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "NumPy's C API")]
 
 use std::ffi::c_int;
-use std::{ptr, slice};
+use std::ptr;
 
 use arenite::runtime::{DType, MAX_RANK, Shape, Tensor};
 use arenite::{Array, ArrayError};
@@ -14,45 +14,42 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::error::Result;
+use crate::error::{Result, misuse};
 
-/// An array whose elements are row-major, and in this machine's byte order.
-pub(crate) struct Dense<'py> {
-    array: Bound<'py, PyUntypedArray>,
-    dtype: DType,
-}
-
-impl<'py> Dense<'py> {
-    /// The array itself, or a copy if it is laid out in any other way.
-    pub(crate) fn of(array: &Bound<'py, PyUntypedArray>) -> PyResult<Self> {
-        let descr = array.dtype();
-        let dtype = dtype_of(&descr)?;
-        if array.is_c_contiguous() && descr.is_native_byteorder() != Some(false) {
-            return Ok(Self { array: array.clone(), dtype });
-        }
-        let native = descr.call_method1("newbyteorder", ("=",))?;
-        Ok(Self { array: array.call_method1("astype", (native, "C"))?.cast_into()?, dtype })
-    }
-
-    /// Its elements. No Python code may run, and the GIL must be held, while they are borrowed.
-    pub(crate) fn tensor(&self) -> Result<Tensor<'_>> {
-        let array = &self.array;
-        // Python code has had its turn since `of` looked, and an array's flags and dtype can change.
-        let is_unchanged = array.is_c_contiguous() && array.dtype().itemsize() == self.dtype.size();
-        let bytes = match array.len() * self.dtype.size() {
-            // SAFETY: a contiguous array has this many bytes, and keeps them while `self` holds it.
-            len @ 1.. if is_unchanged => unsafe {
-                slice::from_raw_parts((*array.as_array_ptr()).fields.data.cast(), len)
-            },
-            _ => &[],
-        };
-        Ok(Tensor::from_bytes(self.dtype, array.shape(), bytes).map_err(ArrayError::from)?)
-    }
-}
-
-/// A copy of an array's elements.
+/// A copy of an array's elements, in row-major order and this machine's byte order.
 pub(crate) fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Array> {
-    Ok(Dense::of(array)?.tensor()?.try_into().map_err(ArrayError::from)?)
+    let descr = array.dtype();
+    let dtype = dtype_of(&descr)?;
+    if !array.is_c_contiguous() || descr.is_native_byteorder() == Some(false) {
+        let native = descr.call_method1("newbyteorder", ("=",))?;
+        let copy = array.call_method1("astype", (native, "C"))?;
+        return from_numpy(copy.cast().map_err(PyErr::from)?);
+    }
+    // Finding the dtype may have run Python code, which can give an array another.
+    if array.dtype().itemsize() != dtype.size() {
+        return misuse("an input changed as the call began; give it to one thread");
+    }
+    // SAFETY: a contiguous array has these elements, and keeps them while we hold it and the GIL.
+    Ok(unsafe { snapshot(dtype, array.shape(), (*array.as_array_ptr()).fields.data.cast()) }?)
+}
+
+/// Copies elements without a reference to them, since a thread that has released the GIL may be
+/// writing them. Each is read once, so what is checked of it stays true.
+///
+/// # Safety
+///
+/// `start` must point to row-major elements of this dtype and shape, which stay allocated meanwhile.
+pub(crate) unsafe fn snapshot(
+    dtype: DType,
+    shape: &[usize],
+    start: *const u8,
+) -> std::result::Result<Array, ArrayError> {
+    let mut array = Array::zeros(dtype, Shape::new(shape)?);
+    if let bytes @ [_, ..] = array.bytes_mut() {
+        // SAFETY: the caller vouches for the source, which is as long as the new array.
+        unsafe { ptr::copy_nonoverlapping(start, bytes.as_mut_ptr(), bytes.len()) };
+    }
+    Ok(array)
 }
 
 /// A copy of a tensor's elements.

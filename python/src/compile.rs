@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::mpsc::{self, TryRecvError};
+use std::time::Duration;
+use std::{panic, thread};
 
-use arenite::emitter::{self, ImportOptions, Options, Target};
+use arenite::emitter::{self, ImportOptions, Options, StateSharing, Target};
 use arenite::runtime::Bytes;
 use arenite::{Error, Source};
 use pyo3::prelude::*;
@@ -27,46 +30,75 @@ pub(crate) struct Recipe {
     quantized_io: bool,
     banks: String,
     reuse: bool,
+    state: Option<String>,
     data: Vec<PathBuf>,
     /// Whether a program is planned anew, or else taken as it is.
     replan: bool,
 }
 
-/// The program, and the warnings about it. A lone source has no method's name.
+/// As much as a main thread has, since passes recurse into nested blocks.
+const STACK_BYTES: usize = 8 << 20;
+/// How long Python waits for its turn to handle a signal.
+const TIME_PER_SIGNAL_CHECK: Duration = Duration::from_millis(50);
+
+/// The program, the warnings about it, and its shared state. A lone source has no method's name.
+///
+/// It is made on another thread, which Ctrl-C leaves to finish unheard.
 #[pyfunction]
 pub(crate) fn compile(
     py: Python<'_>,
     sources: Vec<(Option<String>, File)>,
     recipe: Recipe,
-) -> Result<(Files, Vec<String>)> {
-    py.detach(|| {
-        let (import, options) = (recipe.import(), recipe.options()?);
-        let (mut methods, mut warnings) = (Vec::new(), Vec::new());
-        for (name, file) in &sources {
-            match (file.open(&import)?, name) {
-                (Source::Export(graph), _) if recipe.data.is_empty() => {
-                    methods.push((name.as_deref().unwrap_or("forward").to_owned(), graph));
-                }
-                (Source::Export(_), _) => {
-                    return misuse("an export holds its own weights; leave out `data`");
-                }
-                (Source::Program(files), None) => {
-                    let files = recipe.data.iter().try_fold(files, arenite::add_weights)?;
-                    if !recipe.replan {
-                        return Ok((Files(files), Vec::new()));
-                    }
-                    let lifted = file.within(|| arenite::lift_program(&files, &options))?;
-                    (methods, warnings) = (lifted.methods, lifted.warnings);
-                }
-                _ => {
-                    return misuse("a program keeps its methods; give it alone, with no name");
-                }
+) -> Result<(Files, Vec<String>, Vec<String>)> {
+    let waiting = thread::current();
+    let (sender, outcome) = mpsc::channel();
+    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        drop(sender.send(make(&sources, &recipe)));
+        waiting.unpark();
+    })?;
+    loop {
+        match outcome.try_recv() {
+            Ok(outcome) => return outcome,
+            Err(TryRecvError::Empty) => py.detach(|| thread::park_timeout(TIME_PER_SIGNAL_CHECK)),
+            Err(TryRecvError::Disconnected) => {
+                panic::resume_unwind(worker.join().expect_err("only a panic sends nothing"))
             }
         }
-        let compiled = emitter::compile(methods, &options)?;
-        let warnings = warnings.iter().chain(compiled.warnings()).map(ToString::to_string);
-        Ok((Files(Bytes::copy_of(&compiled.to_bytes())?.into()), warnings.collect()))
-    })
+        py.check_signals()?;
+    }
+}
+
+fn make(
+    sources: &[(Option<String>, File)],
+    recipe: &Recipe,
+) -> Result<(Files, Vec<String>, Vec<String>)> {
+    let (import, options) = (recipe.import(), recipe.options()?);
+    let (mut methods, mut warnings) = (Vec::new(), Vec::new());
+    for (name, file) in sources {
+        match (file.open(&import)?, name) {
+            (Source::Export(graph), _) if recipe.data.is_empty() => {
+                methods.push((name.as_deref().unwrap_or("forward").to_owned(), graph));
+            }
+            (Source::Export(_), _) => {
+                return misuse("an export holds its own weights; leave out `data`");
+            }
+            (Source::Program(files), None) => {
+                let files = recipe.data.iter().try_fold(files, arenite::add_weights)?;
+                if !recipe.replan {
+                    return Ok((Files(files), Vec::new(), Vec::new()));
+                }
+                let lifted = file.within(|| arenite::lift_program(&files, &options))?;
+                (methods, warnings) = (lifted.methods, lifted.warnings);
+            }
+            _ => {
+                return misuse("a program keeps its methods; give it alone, with no name");
+            }
+        }
+    }
+    let compiled = emitter::compile(methods, &options)?;
+    let warnings = warnings.iter().chain(compiled.warnings()).map(ToString::to_string);
+    let shared = compiled.shared_state().iter().map(ToString::to_string).collect();
+    Ok((Files(Bytes::copy_of(&compiled.to_bytes())?.into()), warnings.collect(), shared))
 }
 
 impl File {
@@ -104,6 +136,14 @@ impl Recipe {
             "mcu" => Target::Mcu,
             other => {
                 return misuse(&format!("{other:?} is no target; choose portable, host or mcu"));
+            }
+        };
+        options.state = match self.state.as_deref() {
+            None => StateSharing::IfOneModel,
+            Some("shared") => StateSharing::Shared,
+            Some("separate") => StateSharing::Separate,
+            Some(other) => {
+                return misuse(&format!("`state` is {other:?}; choose shared or separate"));
             }
         };
         options.quantized_io = self.quantized_io;

@@ -8,12 +8,13 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
-use arenite::ArrayError;
 use arenite::runtime::{DType, MAX_RANK, Tensor};
+use arenite::{Array, ArrayError};
 use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyType};
 
+use crate::arrays::snapshot;
 use crate::error::Result;
 
 /// The major and the minor version.
@@ -84,9 +85,8 @@ impl Exchange {
         is_usable.then(|| Self { class: class.clone().unbind(), api })
     }
 
-    /// A tensor's own elements, if it is of this very class, in main memory and row-major.
-    /// No Python code may run, and the GIL must be held, while they are borrowed.
-    pub(crate) fn borrow<'a>(&self, tensor: &'a Bound<'_, PyAny>) -> Option<Tensor<'a>> {
+    /// A copy of a tensor's elements, if it is of this very class, in main memory and row-major.
+    pub(crate) fn read(&self, tensor: &Bound<'_, PyAny>) -> Option<Array> {
         let lend = self.api.lend.filter(|_| tensor.get_type().is(&self.class))?;
         let mut layout = MaybeUninit::uninit();
         // SAFETY: the object has the API's class. A call that gives 0 has filled `layout`.
@@ -106,21 +106,14 @@ impl Exchange {
             rank => Some(unsafe { slice::from_raw_parts(start.cast(), rank) }),
         };
         let (sizes, strides): (&[usize], &[usize]) = (list(layout.sizes)?, list(layout.strides)?);
-        let numel =
-            sizes.iter().zip(strides).rev().try_fold(1_usize, |inner, (&size, &stride)| {
-                inner.checked_mul(size).filter(|_| size == 1 || stride == inner)
-            })?;
+        sizes.iter().zip(strides).rev().try_fold(1_usize, |inner, (&size, &stride)| {
+            inner.checked_mul(size).filter(|_| size == 1 || stride == inner)
+        })?;
         if layout.device[0] != CPU[0] || layout.data.is_null() {
             return None;
         }
-        // SAFETY: a row-major tensor has this many bytes there, while it is unchanged.
-        let bytes = unsafe {
-            slice::from_raw_parts(
-                layout.data.add(layout.byte_offset as usize),
-                numel * dtype.size(),
-            )
-        };
-        Tensor::from_bytes(dtype, sizes, bytes).ok()
+        // SAFETY: a row-major tensor has these elements there, while it is unchanged.
+        unsafe { snapshot(dtype, sizes, layout.data.add(layout.byte_offset as usize)) }.ok()
     }
 
     /// A new tensor of the class, with a copy of these elements.

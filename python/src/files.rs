@@ -36,9 +36,12 @@ impl Files {
         self.0.program()?.methods()?.map(|meta| Ok(meta?.name())).collect()
     }
 
-    fn state_warnings(&self) -> Result<Vec<String>> {
+    /// The files to run, and what to tell the user about them.
+    fn sound(&self, py: Python<'_>) -> Result<(Self, Vec<String>)> {
+        let sound = py.detach(|| arenite::Sound::of(self.0.clone()))?;
         let methods: Vec<_> = self.0.program()?.methods()?.flatten().collect();
-        Ok(arenite::state_warnings(&methods)?)
+        let remarks = sound.repair.into_iter().chain(arenite::missing_initial_values(&methods)?);
+        Ok((Self(sound.files), remarks.collect()))
     }
 
     fn describe(&self, method: &str) -> Result<Description> {

@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use arenite::runtime::{Method, Progress};
@@ -26,7 +28,19 @@ const TIME_PER_SIGNAL_CHECK: Duration = Duration::from_millis(50);
 type Ndarray<'py> = Bound<'py, PyUntypedArray>;
 
 #[pyclass(frozen, module = "arenite._native")]
-pub(crate) struct Instance(ReentrantMutex<RefCell<Session>>);
+pub(crate) struct Instance {
+    session: ReentrantMutex<RefCell<Session>>,
+    /// What [`FORKS`] was when a thread last took its turn.
+    forks: AtomicUsize,
+}
+
+/// The forks between the process that imported the module and this one.
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+
+#[pyfunction]
+pub(crate) fn note_fork() {
+    FORKS.fetch_add(1, Relaxed);
+}
 
 #[pymethods]
 impl Instance {
@@ -49,7 +63,8 @@ impl Instance {
         if let Some(limit) = max_steps {
             session.model_mut().limit_steps(limit);
         }
-        Ok(Self(ReentrantMutex::new(RefCell::new(session.converting(convert)))))
+        let session = ReentrantMutex::new(RefCell::new(session.converting(convert)));
+        Ok(Self { session, forks: FORKS.load(Relaxed).into() })
     }
 
     pub(crate) fn call<'py>(
@@ -58,11 +73,11 @@ impl Instance {
         inputs: &Bound<'py, PyTuple>,
     ) -> Result<Bound<'py, PyList>> {
         let py = inputs.py();
-        let inputs: Vec<_> = inputs.iter().map(Input::of).collect::<PyResult<_>>()?;
+        let inputs: Vec<_> = inputs.iter().map(Input::of).collect::<Result<_>>()?;
         let torch = inputs.iter().find_map(Input::torch);
         self.in_turn(py, |session| {
             session.model_mut().select(method)?;
-            session.start(&inputs.iter().map(Input::value).collect::<Result<Vec<_>>>()?)?;
+            session.start(&inputs.iter().map(Input::value).collect::<Vec<_>>())?;
             while py.detach(|| run_a_while(session))? != Progress::Finished {
                 py.check_signals().inspect_err(|_| session.model_mut().cancel())?;
             }
@@ -119,7 +134,19 @@ impl Instance {
         py: Python<'_>,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let turn = self.0.lock_py_attached(py);
+        let turn = match self.session.try_lock() {
+            Some(turn) => turn,
+            None if self.forks.load(Relaxed) == FORKS.load(Relaxed) => {
+                self.session.lock_py_attached(py)
+            }
+            // The thread whose turn it is does not exist here.
+            None => {
+                let cause =
+                    "this process was forked during another thread's call; use a new `instance()`";
+                return Err(Error::new_err(cause).into());
+            }
+        };
+        self.forks.store(FORKS.load(Relaxed), Relaxed);
         let busy = |_| Error::new_err("a call is under way; use the program once it has ended");
         work(&mut *turn.try_borrow_mut().map_err(busy)?)
     }

@@ -31,7 +31,7 @@ mod _native {
     #[pymodule_export]
     use super::files::Files;
     #[pymodule_export]
-    use super::instance::Instance;
+    use super::instance::{Instance, note_fork};
     #[pymodule_export]
     use super::plan::plan;
 

@@ -3,32 +3,32 @@
 //! The usual ones are converted here, since each line of Python costs a call a tenth of a
 //! microsecond. The rest go through `arenite._values`.
 
-use arenite::runtime::{DType, EValue, Scalar, Tensor};
+use arenite::Array;
+use arenite::runtime::{DType, EValue, Scalar};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyType};
 use pyo3::{IntoPyObjectExt, intern};
 
-use crate::arrays::{Dense, to_numpy};
+use crate::arrays::{from_numpy, to_numpy};
 use crate::dlpack::Exchange;
-use crate::error::{Result, misuse};
+use crate::error::Result;
 
-/// One of a call's inputs, kept alive while it is copied into the arena.
-pub(crate) enum Input<'py> {
+/// One of a call's inputs.
+pub(crate) enum Input {
     /// With torch, if it was made of one of its tensors.
-    Array(Dense<'py>, Option<&'static Torch>),
-    Tensor(Bound<'py, PyAny>, &'static Torch),
+    Array(Array, Option<&'static Torch>),
     Str(String),
     Plain(EValue<'static>),
     LeftOut,
 }
 
-impl<'py> Input<'py> {
-    pub(crate) fn of(object: Bound<'py, PyAny>) -> PyResult<Self> {
+impl Input {
+    pub(crate) fn of(object: Bound<'_, PyAny>) -> Result<Self> {
         let py = object.py();
         Ok(if let Ok(array) = object.cast() {
-            Self::Array(Dense::of(array)?, None)
+            Self::Array(from_numpy(array)?, None)
         } else if object.is_instance_of::<PyBool>() {
             Self::Plain(Scalar::Bool(object.extract()?).into())
         } else if object.is_instance_of::<PyInt>() {
@@ -44,32 +44,28 @@ impl<'py> Input<'py> {
         } else if let Some(torch) = Torch::of(&object)? {
             torch.input(object)?
         } else if let Ok(array) = in_python("to_native", &object)?.cast() {
-            Self::Array(Dense::of(array)?, None)
+            Self::Array(from_numpy(array)?, None)
         } else {
             let found = object.get_type().name()?;
             return Err(PyTypeError::new_err(format!(
                 "an input is a {found}; give a NumPy array, a torch tensor or a number"
-            )));
+            ))
+            .into());
         })
     }
 
-    pub(crate) fn value(&self) -> Result<Option<EValue<'_>>> {
-        Ok(match self {
-            Self::Array(array, _) => Some(array.tensor()?.into()),
-            Self::Tensor(tensor, torch) => match torch.borrow(tensor) {
-                Some(tensor) => Some(tensor.into()),
-                None => return misuse("an input changed as the call began; give it to one thread"),
-            },
+    pub(crate) fn value(&self) -> Option<EValue<'_>> {
+        match self {
+            Self::Array(array, _) => Some(array.tensor().into()),
             Self::Str(text) => Some(EValue::Str(text)),
             Self::Plain(value) => Some(*value),
             Self::LeftOut => None,
-        })
+        }
     }
 
     pub(crate) fn torch(&self) -> Option<&'static Torch> {
         match *self {
             Self::Array(_, torch) => torch,
-            Self::Tensor(_, torch) => Some(torch),
             _ => None,
         }
     }
@@ -120,18 +116,15 @@ impl Torch {
         ))
     }
 
-    fn input<'py>(&'static self, tensor: Bound<'py, PyAny>) -> PyResult<Input<'py>> {
+    fn input(&'static self, tensor: Bound<'_, PyAny>) -> Result<Input> {
         // DLPack cannot say that a tensor's elements are still to be negated.
-        if self.borrow(&tensor).is_some()
-            && !tensor.call_method0(intern!(tensor.py(), "is_neg"))?.is_truthy()?
+        if !tensor.call_method0(intern!(tensor.py(), "is_neg"))?.is_truthy()?
+            && let Some(array) = self.exchange.as_ref().and_then(|it| it.read(&tensor))
         {
-            return Ok(Input::Tensor(tensor, self));
+            return Ok(Input::Array(array, Some(self)));
         }
-        Ok(Input::Array(Dense::of(in_python("to_native", &tensor)?.cast()?)?, Some(self)))
-    }
-
-    fn borrow<'a>(&self, tensor: &'a Bound<'_, PyAny>) -> Option<Tensor<'a>> {
-        self.exchange.as_ref()?.borrow(tensor)
+        let array = in_python("to_native", &tensor)?;
+        Ok(Input::Array(from_numpy(array.cast().map_err(PyErr::from)?)?, Some(self)))
     }
 }
 

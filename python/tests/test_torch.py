@@ -322,3 +322,17 @@ def test_record_numbers_the_keys_of_every_call_as_those_of_the_first(tmp_path):
     assert np.load(tmp_path / "calls.npz")["call1.in0"].tolist() == a.tolist()
     with pytest.raises(ValueError, match="call 1 has other arguments"):
         arenite.record(module, [({"a": a, "b": b},), ({"a": a},)], tmp_path / "calls.npz")
+
+
+def test_one_array_as_two_inputs_is_refused_if_the_model_changes_it():
+    class Bump(torch.nn.Module):
+        def forward(self, x, y):
+            x.add_(1)
+            return y * 2
+
+    program = arenite.compile(torch.export.export(Bump(), (torch.zeros(2), torch.zeros(2))))
+    x = torch.zeros(4)
+    assert program(x[::2], x[1::2]).tolist() == [0, 0]
+    for first, second in (x[:2], x[:2]), (x[:2], x[1:3]), (x.numpy()[:2], x[:2]):
+        with pytest.raises(arenite.CallError, match="shares its memory with input 1"):
+            program(first, second)

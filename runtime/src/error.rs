@@ -117,6 +117,8 @@ pub enum RunError {
     StepLimit { limit: usize },
     #[error("a call is under way; finish it or cancel it first")]
     CallUnderWay,
+    #[error("an earlier call ended half-way through changing the state; reset or set the state")]
+    SpoiledState,
     #[error("value {value}: {cause}")]
     Value { value: usize, cause: KernelError },
     #[error("instruction {instruction} ({operator}): {cause}")]

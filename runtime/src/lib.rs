@@ -54,6 +54,9 @@ pub mod ops;
 mod scalar;
 mod shape;
 mod tensor;
+#[cfg(feature = "std")]
+#[doc(hidden)]
+pub mod usage;
 
 pub use call::{Call, Ints, OutputList, StaticCall, TensorList};
 pub use dtype::{Bool, DType, Element};

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::shared::{MAX_STEPS, SessionArgs, check_outputs, non_negative};
+use super::shared::{MAX_STEPS, Plan, SessionArgs, check_outputs, non_negative};
 use super::{Outcome, Result, print_json, terminal};
 use crate::{Profile, Timing};
 
@@ -36,7 +36,7 @@ struct Report {
 
 pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     check_outputs(&args.trace, args.session.paths())?;
-    let (mut session, calls) = args.session.open(MAX_STEPS)?;
+    let (mut session, calls) = args.session.open(MAX_STEPS, Plan::Sound)?;
     let duration = Duration::from_secs_f64(args.seconds);
     let progress = terminal::spinner("timing");
     let timing = session.time(&calls[0], duration)?;

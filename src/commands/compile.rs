@@ -91,6 +91,7 @@ fn write(
     drop(progress);
 
     compiled.warnings().iter().for_each(terminal::warn);
+    compiled.shared_state().iter().try_for_each(|state| writeln!(out, "{state}"))?;
     print_scales(&compiled, out)?;
     Ok(compiled)
 }

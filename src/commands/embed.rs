@@ -43,7 +43,9 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
         Some("rs") => false,
         _ => return Err(Failure::Usage("give -o a file that ends in .rs or .c".to_owned())),
     };
-    check_outputs([&args.output], [args.source.as_path()].into_iter().chain(args.recipe.path()))?;
+    let header = is_c.then(|| args.output.with_extension("h"));
+    let inputs = [args.source.as_path()].into_iter().chain(args.recipe.path());
+    check_outputs([&args.output].into_iter().chain(&header), inputs)?;
     let mut embedding = Embedding::new(&args.source);
     embedding.import = args.recipe.import();
     embedding.options = args.recipe.options(Target::Mcu)?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use arenite_emitter::{ImportOptions, Options, Target};
+use arenite_emitter::{ImportOptions, Options, StateSharing, Target};
 
 use super::banks::BankArgs;
 use super::{Result, terminal};
@@ -21,6 +21,9 @@ pub(super) struct Recipe {
     /// Make the inputs and outputs of a quantized model int8, and report their scales
     #[arg(long)]
     quantized_io: bool,
+    /// What buffers of one name in several exports are [default: shared, unless other weights of one name differ]
+    #[arg(long)]
+    state: Option<StateName>,
     #[command(flatten)]
     banks: BankArgs,
 }
@@ -33,6 +36,14 @@ enum TargetName {
     Host,
     /// The least RAM and flash, on arenite
     Mcu,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StateName {
+    /// One buffer, as in the methods of one model
+    Shared,
+    /// A buffer for each method
+    Separate,
 }
 
 impl Recipe {
@@ -51,6 +62,11 @@ impl Recipe {
             Some(TargetName::Mcu) => Target::Mcu,
         };
         options.quantized_io = self.quantized_io;
+        options.state = match self.state {
+            None => StateSharing::IfOneModel,
+            Some(StateName::Shared) => StateSharing::Shared,
+            Some(StateName::Separate) => StateSharing::Separate,
+        };
         options.banks = self.banks.banks()?;
         Ok(if self.no_reuse { options.without_reuse() } else { options })
     }
@@ -67,6 +83,7 @@ impl Recipe {
             ("--bound", !self.bound.is_empty()),
             ("--no-reuse", self.no_reuse),
             ("--quantized-io", self.quantized_io),
+            ("--state", self.state.is_some()),
         ];
         let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);
         let given: Vec<_> = given.map(|(flag, _)| flag).collect();

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use arenite_emitter::verify::{Verdict, verify};
-use arenite_runtime::{LoadError, ModelError, ops};
+use arenite_runtime::{ModelError, ops};
 
-use super::shared::{SessionArgs, check_outputs, non_negative};
+use super::shared::{Plan, SessionArgs, check_outputs, non_negative};
 use super::tracing::TraceArgs;
 use super::{Failure, Outcome, Result, terminal};
 use crate::inspect::Ram;
@@ -55,13 +55,9 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
 fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let inputs = args.session.paths().chain(args.tracing.against.as_deref());
     check_outputs(args.output.iter().chain(&args.tracing.dump), inputs)?;
-    let (session, calls) = args.session.open(args.tracing.max_steps())?;
-    if args.checked {
-        match session.model().files().program()?.check_integrity() {
-            Err(LoadError::NoChecksum) => {}
-            outcome => outcome?,
-        }
-    }
+    let looks_for_faults = args.checked || args.tracing.against.is_some();
+    let plan = if looks_for_faults { Plan::AsItIs } else { Plan::Sound };
+    let (session, calls) = args.session.open(args.tracing.max_steps(), plan)?;
     let mut session = session.checking(args.checked);
     let tolerance = Tolerance { rtol: args.rtol, atol: args.atol };
     let (mut saved, mut differences) = (Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ use arenite_runtime::{Bytes, Method, ProgramFiles};
 use super::recipe::Recipe;
 use super::{Failure, Result, terminal};
 use crate::text::decode;
-use crate::{Array, Call, Calls, Error, InputKey, Session, Source};
+use crate::{Array, Call, Calls, Error, InputKey, Session, Sound, Source};
 
 /// A second or so of the cheapest instructions, and far more than a model takes.
 pub(super) const MAX_STEPS: usize = 100_000_000;
@@ -52,6 +52,15 @@ impl ProgramArgs {
     }
 }
 
+/// Which memory plan a program runs with.
+#[derive(Clone, Copy)]
+pub(super) enum Plan {
+    /// Its own, unless that can give wrong values.
+    Sound,
+    /// Its own, to find what is wrong with it.
+    AsItIs,
+}
+
 /// A program, and the calls to make of it.
 #[derive(clap::Args)]
 pub(super) struct SessionArgs {
@@ -82,7 +91,7 @@ pub(super) struct SessionArgs {
 
 impl SessionArgs {
     /// The session, and at least one call. `max_steps` holds unless the user says otherwise.
-    pub(super) fn open(&self, max_steps: usize) -> Result<(Session, Calls)> {
+    pub(super) fn open(&self, max_steps: usize, plan: Plan) -> Result<(Session, Calls)> {
         // Compiling an export may take seconds, which a mistake in a small file need not wait for.
         let given = self.given_calls()?;
         let methods = self.methods.as_deref().map(MethodList::read).transpose()?;
@@ -93,15 +102,19 @@ impl SessionArgs {
         }
         let first = calls.first().and_then(|call| call.method.as_deref());
         let first = first.or(self.method.as_deref());
-        let mut session =
-            Error::in_file(&self.program.path, || Session::new(files.clone(), first))?;
+        let mut session = Error::in_file(&self.program.path, || {
+            let Plan::Sound = plan else { return Session::new(files.clone(), first) };
+            let sound = Sound::of(files.clone())?;
+            sound.repair.iter().for_each(terminal::warn);
+            Session::new(sound.files, first)
+        })?;
         session.model_mut().set_threads(self.threads).map_err(Error::from)?;
 
         let later = calls.iter().filter_map(|call| call.method.as_deref());
         let methods: BTreeSet<_> = later.chain([session.model().method().meta().name()]).collect();
         let methods = methods.into_iter().map(|method| files.method(method));
         let methods: Vec<_> = methods.collect::<std::result::Result<_, _>>()?;
-        crate::state_warnings(&methods)?.iter().for_each(terminal::warn);
+        crate::missing_initial_values(&methods)?.iter().for_each(terminal::warn);
         Ok((self.configured(session, max_steps), calls))
     }
 
@@ -109,9 +122,11 @@ impl SessionArgs {
     /// its only one. A `.pt2` becomes the plainest program there is: portable, and with no reuse.
     pub(super) fn open_reference(&self, path: &Path, like: &Session) -> Result<Session> {
         let options = Options::default().without_reuse();
-        let files = crate::open_or_compile(path, &self.program.recipe.import(), &options)?;
+        let source = crate::open_source(path, &self.program.recipe.import())?;
+        let files = Error::in_file(path, || source.into_program(&options))?;
         let files = self.program.data.iter().try_fold(files, crate::add_weights)?;
         let session = Error::in_file(path, || {
+            let files = Sound::of(files)?.files;
             let has_several = files.program()?.methods()?.nth(1).is_some();
             Session::new(files, has_several.then(|| like.model().method().meta().name()))
         })?;

@@ -82,7 +82,8 @@ impl Array {
         Some(Self::from_stored(self.dtype, shape, &[0, 2, 3, 1], self.bytes()))
     }
 
-    fn zeros(dtype: DType, shape: Shape) -> Self {
+    #[doc(hidden)]
+    pub fn zeros(dtype: DType, shape: Shape) -> Self {
         Self { dtype, shape, words: vec![0; (shape.numel() * dtype.size()).div_ceil(8)] }
     }
 
@@ -168,7 +169,8 @@ impl Array {
         &bytemuck::cast_slice(&self.words)[..self.shape.numel() * self.dtype.size()]
     }
 
-    fn bytes_mut(&mut self) -> &mut [u8] {
+    #[doc(hidden)]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut bytemuck::cast_slice_mut(&mut self.words)[..self.shape.numel() * self.dtype.size()]
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::Names;
 use crate::names::{tensor_type, type_name};
-use crate::operands::{Operand, operands};
+use arenite_runtime::usage::{Operand, operands};
 
 /// One instruction.
 #[derive(Clone, Debug, Serialize)]

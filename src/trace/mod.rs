@@ -13,8 +13,8 @@ pub use compare::{Comparison, Divergence};
 use trips::Trips;
 
 use crate::data::write_npz;
-use crate::operands::{Operand, operands};
 use crate::{Array, Call, Error, Names, Session};
+use arenite_runtime::usage::{Operand, operands};
 
 /// The most characters of a name that go into a key.
 const MAX_NAME: usize = 200;

@@ -142,3 +142,11 @@ fn a_kernel_that_replaces_one_of_arenites_is_the_one_that_is_linked() {
     let rust = text(&folder, "model.rs");
     assert!(rust.contains("crate::MINE") && !rust.contains("firmware::operator("));
 }
+
+#[test]
+fn the_header_beside_a_c_file_does_not_replace_the_input() {
+    let folder = Folder::with(&["fixed_integer"]);
+    folder.write("e.h", folder.read("model.pte"));
+    folder.refuses("embed e.h -o e.c").saying(&["e.h is also an input"]);
+    assert_eq!(folder.read("e.h"), folder.read("model.pte"));
+}

@@ -10,7 +10,8 @@ const RUN: &str = "run new.pte --calls calls.npz";
 #[test]
 fn a_program_that_corrupts_a_moved_result_gives_the_right_answers_afterwards() {
     let folder = Folder::with(&["pte_sibling_conds"]);
-    folder.exits(1, "run model.pte --calls calls.npz");
+    folder.exits(1, "run model.pte --calls calls.npz --checked");
+    folder.matches("run model.pte --calls calls.npz").saying(&["repaired in memory"]);
     let said = folder.succeeds(COMPILE).printing(&["forward: arena "]);
     folder.matches(RUN);
 
@@ -78,17 +79,18 @@ fn state_without_an_initial_value_starts_at_zero_with_a_warning() {
 }
 
 #[test]
-fn a_view_that_a_scan_takes_of_its_carry_gets_its_base_back() {
-    let folder = Folder::with(&["pte_view_of_carry"]);
-    folder.exits(1, "run model.pte --calls calls.npz");
-    folder.succeeds(COMPILE).saying(&["warning", "going by its address"]);
-    folder.matches(RUN);
+fn a_view_whose_base_a_scan_does_not_record_is_neither_guessed_nor_run() {
+    for form in ["pte_view_of_carry", "pte_view_of_outside"] {
+        let folder = Folder::with(&[form]);
+        folder.refuses(COMPILE).saying(&["from outside the loop", ".pt2"]);
+        folder.refuses("run model.pte --calls calls.npz").saying(&["cannot be repaired", ".pt2"]);
+    }
 }
 
 #[test]
-fn a_view_that_a_scan_takes_of_another_tensor_is_not_mistaken_for_its_carry() {
-    let folder = Folder::with(&["pte_view_of_outside"]);
-    folder.refuses(COMPILE).saying(&["from outside the loop", ".pt2"]);
+fn strides_of_a_channels_last_input_count_its_elements_as_stock_stores_them() {
+    let folder = Folder::with(&["pte_strided_channels_last"]);
+    folder.matches("run model.pte --calls calls.npz").saying(&["repaired in memory"]);
 }
 
 #[test]

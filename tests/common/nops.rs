@@ -45,6 +45,7 @@ fn add(method: &mut Method, value: Value) -> usize {
 fn tensor(sizes: &[usize], offset: u64) -> Value {
     let allocation = Some(Allocation { arena: 0, offset });
     Value::Tensor(Tensor {
+        hides_data: false,
         dtype: DType::F32,
         sizes: sizes.to_vec(),
         dynamic: false,

@@ -213,6 +213,7 @@ impl<'a> Writer<'a> {
             self.method.outputs.push(index);
         }
         Value::Tensor(image::Tensor {
+            hides_data: false,
             dtype: array.dtype,
             sizes: array.shape.clone(),
             dynamic: dynamic && role == Role::Out,

@@ -128,11 +128,9 @@ fn our_own_programs_give_the_same_bits_when_compiled_again() {
     }
 }
 
-fn warns_of_sharing(program: &Program) -> bool {
-    let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
-    let program = runtime::Program::parse(&bytes).unwrap();
-    let methods: Vec<_> = program.methods().unwrap().flatten().collect();
-    arenite::state_warnings(&methods).unwrap().iter().any(|it| it.contains("keeps its own"))
+fn is_repaired_to_share(program: &Program) -> bool {
+    let sound = arenite::Sound::of(Bytes::copy_of(&program.to_bytes()).unwrap().into()).unwrap();
+    sound.repair.is_some_and(|repair| repair.contains("share state"))
 }
 
 #[test]
@@ -153,9 +151,9 @@ fn state_that_stock_shares_by_its_place_alone_is_still_shared() {
     for second_writes in [true, false] {
         let methods = vec![method("first", true), method("second", second_writes)];
         let stock = Program { methods, ..Program::default() };
-        assert!(warns_of_sharing(&stock));
+        assert!(is_repaired_to_share(&stock));
         let program = repaired(&stock).unwrap();
-        assert!(!warns_of_sharing(&program));
+        assert!(!is_repaired_to_share(&program));
         let bytes = Bytes::copy_of(&program.to_bytes()).unwrap();
         let mut model = runtime::Model::load(bytes, "first", ops::ALL).unwrap();
         for (name, x) in [("first", 7.0_f32), ("second", 1.0)] {

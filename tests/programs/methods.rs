@@ -3,8 +3,10 @@
 use std::mem::MaybeUninit;
 
 use arenite::emitter::image::Value;
-use arenite::emitter::{Bank, Builder, Constant, Graph, Options, args, compile};
-use arenite::runtime::{Aligned, Bytes, MemoryManager, Method, Program, ops};
+use arenite::emitter::{
+    Bank, Builder, Constant, Graph, Options, StateSharing, Target, args, compile,
+};
+use arenite::runtime::{Aligned, Bytes, MemoryManager, Method, Model, Program, ops};
 
 use crate::common::call;
 use crate::plans::floats;
@@ -34,7 +36,7 @@ fn methods_share_their_state_through_one_arena_and_their_weights_in_the_file() {
     let bytes = Bytes::copy_of(&compile(methods, &Options::default()).unwrap().to_bytes()).unwrap();
     assert!(bytes.len() < 2 * 4 * WEIGHTS);
 
-    let (mut work, mut state) = (Aligned([0; 5 * WEIGHTS]), Aligned([0; 4]));
+    let (mut work, mut state) = (Aligned([0; 5 * WEIGHTS]), Aligned([0; 12]));
     let mut tables = Aligned([MaybeUninit::uninit(); 4096]);
     for (nth, (name, expected)) in
         [("add", 7.0), ("peek", 9.0), ("add", 9.0), ("peek", 11.0)].into_iter().enumerate()
@@ -55,7 +57,8 @@ fn shared_state_that_one_method_keeps_elsewhere_is_a_violation() {
     state.state = true;
     let mut state_first = Options::default();
     state_first.banks = vec![state, Bank::new("work", 1 << 20)];
-    for (options, arena) in [(Options::default(), 1), (state_first, 0)] {
+    for (mut options, arena) in [(Options::default(), 1), (state_first, 0)] {
+        options.target = Target::Host;
         let methods = [("add", method(5.0, true)), ("peek", method(5.0, false))];
         let mut program = compile(methods, &options).unwrap().into_image();
         let peek = &mut program.methods[1];
@@ -94,4 +97,55 @@ fn state_of_one_name_with_two_initial_values_is_an_error() {
         error.contains("\"total\" has another type or initial value in method \"peek\""),
         "{error}"
     );
+}
+
+/// Adds `step` to its total.
+fn counter(step: f32) -> Graph {
+    let mut b = Builder::new();
+    let total = b.weight("total", Constant::new(&[1], &[0.0_f32]).unwrap());
+    let step = b.weight("step", Constant::new(&[1], &[step]).unwrap());
+    let sum = b.pointwise("add", args![total, step]).unwrap();
+    b.assign(total, sum).unwrap();
+    b.output("sum", sum);
+    b.finish().unwrap()
+}
+
+#[test]
+fn two_models_share_a_buffer_only_if_the_user_says_so() {
+    let totals = |state| {
+        let mut options = Options::default();
+        options.state = state;
+        let compiled = compile([("ones", counter(1.0)), ("tens", counter(10.0))], &options)?;
+        let bytes = Bytes::copy_of(&compiled.to_bytes()).unwrap();
+        let mut model = Model::load(bytes, "ones", ops::ALL).unwrap();
+        let totals = ["ones", "tens", "ones"].map(|method| {
+            model.select(method).unwrap();
+            model.execute().unwrap();
+            model.output_tensor(0).unwrap().data::<f32>().unwrap()[0]
+        });
+        Ok::<_, arenite::emitter::Error>((totals, compiled.shared_state().len()))
+    };
+    let error = totals(StateSharing::default()).unwrap_err().to_string();
+    assert!(error.contains("\"step\" differ") && error.contains("--state separate"), "{error}");
+    assert_eq!(totals(StateSharing::Shared).unwrap(), ([1.0, 11.0, 12.0], 1));
+    assert_eq!(totals(StateSharing::Separate).unwrap(), ([1.0, 10.0, 2.0], 0));
+}
+
+#[test]
+fn state_is_apart_from_the_arena_that_another_method_overwrites() {
+    let mut b = Builder::new();
+    let x = b.input("x", floats(&[1]));
+    b.output("x", x);
+    let methods = [("count", counter(1.0)), ("echo", b.finish().unwrap())];
+    let program = compile(methods, &Options::default()).unwrap().into_image();
+    let arenas = |is_state: bool| {
+        let values = program.methods.iter().flat_map(|method| &method.values);
+        let arena = |value: &Value| match value {
+            Value::Tensor(it) if it.name.is_some() == is_state => Some(it.allocation?.arena),
+            _ => None,
+        };
+        values.filter_map(arena).collect::<Vec<_>>()
+    };
+    assert_eq!(arenas(true), [1]);
+    assert!(arenas(false).contains(&0));
 }

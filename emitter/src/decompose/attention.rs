@@ -89,7 +89,8 @@ fn attention(b: &mut Builder, c: &AtenCall<'_>) -> Result<(ValueId, ValueId)> {
     let mut scores = matmul(b, query, keys)?;
     if c.flag("is_causal", false) {
         let seen = causal_mask(b, query_type.dim(-2)?, b.ty(key)?.dim(-2)?)?;
-        scores = apply_mask(b, scores, seen)?;
+        // Unlike a mask that is added, this hides a later key's NaN too.
+        scores = b.choose(seen, scores, f64::NEG_INFINITY)?;
     }
     let mask = c.optional_tensor("attn_mask");
     if let Some(mask) = mask {

@@ -14,7 +14,8 @@ pub(crate) struct AtenCall<'a> {
     args: Vec<(&'a str, Arg)>,
     /// As PyTorch inferred them.
     results: Vec<Type>,
-    layout: Option<Layout>,
+    /// Of the first argument, and of the first result.
+    layouts: [Option<Layout>; 2],
 }
 
 /// How PyTorch has a tensor in memory, where its elements leave no gaps.
@@ -49,7 +50,7 @@ impl<'a> AtenCall<'a> {
         let (name, overload) = rest.split_once('.').unwrap_or((rest, ""));
         let name =
             if namespace == "aten" { name.to_owned() } else { format!("{namespace}::{name}") };
-        Self { name, overload, args, results, layout: None }
+        Self { name, overload, args, results, layouts: [None, None] }
     }
 
     /// A call of one of the runtime's operators.
@@ -60,17 +61,33 @@ impl<'a> AtenCall<'a> {
             overload,
             args,
             results,
-            layout: None,
+            layouts: [None, None],
         }
     }
 
-    /// Says how PyTorch has the first argument in memory.
-    pub(crate) fn set_layout(&mut self, layout: Option<Layout>) {
-        self.layout = layout;
+    /// Says how PyTorch has the first argument and the first result in memory.
+    pub(crate) fn set_layouts(&mut self, layouts: [Option<Layout>; 2]) {
+        self.layouts = layouts;
     }
 
     pub(super) fn layout(&self) -> Result<&Layout> {
-        self.layout.as_ref().ok_or_else(beyond_its_input)
+        self.layouts[0].as_ref().ok_or_else(beyond_its_input)
+    }
+
+    pub(super) fn result_layout(&self) -> Result<&Layout> {
+        self.layouts[1].as_ref().ok_or_else(beyond_its_input)
+    }
+
+    /// Arithmetic on integers wraps in its operands' dtype before it reaches a wider `out=`. Gives
+    /// that call, and the wider dtype.
+    pub(crate) fn in_its_own_dtype(&self, b: &Builder) -> Option<(Self, DType)> {
+        const WRAPPING: &str = "add sub subtract mul multiply neg abs pow square addcmul \
+            floor_divide bitwise_not bitwise_left_shift";
+        let operands = self.args.iter().filter(|(name, _)| !["alpha", "value"].contains(name));
+        let (own, result) = (b.result_type(operands.map(|(_, arg)| arg))?, self.result().ok()?);
+        let wraps = WRAPPING.split_whitespace().any(|name| name == self.name);
+        (wraps && !own.is_float() && own != result.dtype)
+            .then(|| (self.giving([result.with_dtype(own)]), result.dtype))
     }
 
     /// The same call with one argument set.

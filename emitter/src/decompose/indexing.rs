@@ -13,8 +13,12 @@ pub(super) const ALL: &[Decomposition] = &[
     one("_unsafe_index_put _index_put_impl", |b, c| {
         c.without("unsafe").forward_one_to(b, "index_put")
     }),
-    one("index_copy", |b, c| put_slices(b, c, c.tensor("source")?, false)),
+    one("index_copy", |b, c| {
+        refuse_negative_index(b, c)?;
+        put_slices(b, c, c.tensor("source")?, false)
+    }),
     one("index_add", |b, c| {
+        refuse_negative_index(b, c)?;
         let source = b.mul(c.tensor("source")?, c.arg_or("alpha", 1))?;
         put_slices(b, c, source, true)
     }),
@@ -48,6 +52,16 @@ pub(super) const ALL: &[Decomposition] = &[
         evaluate(b, "x, row, column, offset, zero: where(column >= row + offset, x, zero)", args)
     }),
 ];
+
+/// `index_put` counts such an index from the end, where these operators raise an error.
+fn refuse_negative_index(b: &mut Builder, c: &AtenCall<'_>) -> Result<()> {
+    let index = b.flatten(c.tensor("index")?)?;
+    let mut negative = b.pointwise_to(DType::Bool, "lt", args![index, 0])?;
+    if !b.ty(negative)?.numel().is(1) {
+        negative = b.reduce("any", negative, &[0])?;
+    }
+    b.fail_if(negative, &format!("{} takes no negative index", c.name()))
+}
 
 /// Writes `source` to the slices along `dim` that `index` lists.
 fn put_slices(b: &mut Builder, c: &AtenCall<'_>, source: ValueId, add: bool) -> Result<ValueId> {

@@ -3,7 +3,7 @@
 use arenite_runtime::DType;
 
 use super::{AtenCall, Decomposition, many, one};
-use crate::error::{Result, invalid};
+use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Arg, Builder, Type, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
@@ -14,16 +14,30 @@ pub(super) const ALL: &[Decomposition] = &[
          torch::sym_float torch::sym_ite",
         |b, c| b.primitive(function(c), c.positional(), result(c)?),
     ),
-    one("math::trunc", |b, c| {
-        let float = b.primitive("sym_float", c.positional(), Type::Float)?;
+    // Stock ExecuTorch rounds only floats.
+    one("math::trunc math::ceil builtins::round", |b, c| {
+        let [x] = only(c)?;
+        let float = b.primitive("sym_float", vec![x], Type::Float)?;
         b.primitive(function(c), args![float], result(c)?)
     }),
+    one("math::floor", |b, c| {
+        let float = b.primitive("sym_float", c.positional(), Type::Float)?;
+        let negated = b.primitive("neg", args![float], Type::Float)?;
+        let up = b.primitive("ceil", args![negated], Type::Int(None))?;
+        b.primitive("neg", args![up], result(c)?)
+    }),
+    one(
+        "math::sqrt math::log2 math::sin math::cos math::tan math::sinh math::cosh math::tanh \
+         math::asin math::acos math::atan",
+        |b, c| in_tensors(b, c, function(c)),
+    ),
     one("_operator::ne", |b, c| {
         let equal = b.primitive("eq", c.positional(), Type::Bool)?;
         b.primitive("sym_not", args![equal], Type::Bool)
     }),
     one("_operator::and_", |b, c| logic(b, c, "bitwise_and", |[x, y]| args![x, y, false])),
     one("_operator::or_", |b, c| logic(b, c, "bitwise_or", |[x, y]| args![x, true, y])),
+    one("_operator::xor", |b, c| in_tensors(b, c, "bitwise_xor")),
     one("_operator::pow", |b, c| in_tensors(b, c, "pow")),
     one("_operator::lshift", |b, c| in_tensors(b, c, "bitwise_left_shift")),
     one("_operator::rshift", |b, c| in_tensors(b, c, "bitwise_right_shift")),
@@ -49,6 +63,10 @@ fn function<'c>(c: &'c AtenCall<'_>) -> &'c str {
 
 fn result(c: &AtenCall<'_>) -> Result<Type> {
     c.results().first().cloned().ok_or_else(|| invalid!("it has no result"))
+}
+
+fn only(c: &AtenCall<'_>) -> Result<[Arg; 1]> {
+    c.positional().try_into().map_err(|_| unsupported!("it rounds a size to decimal places"))
 }
 
 /// A choice if the operands are truths, and otherwise an operator on their bits.

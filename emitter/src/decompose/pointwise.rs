@@ -67,7 +67,14 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
     formula("fmax", "self, other: where(self > other or isnan(other), self, other)"),
     formula("fmin", "self, other: where(self < other or isnan(other), self, other)"),
     formula("heaviside", "self, values: where(self == 0, values, self > 0)"),
-    formula("signbit", "self: self < 0 or 1.0 / self < 0"),
+    one("signbit", |b, c| match b.ty(c.input()?)?.dtype.is_float() {
+        // Only this sees the sign of a NaN.
+        true => {
+            let one = b.tensor_of(1.into(), b.ty(c.input()?)?.dtype)?;
+            evaluate(b, "one, x: copysign(one, x) < 0", args![one, c.input()?])
+        }
+        false => evaluate(b, "x: x < 0", args![c.input()?]),
+    }),
     formula("isfinite", "self: not (isnan(self) or isinf(self))"),
     formula("isposinf", "self: isinf(self) and self > 0"),
     formula("isneginf", "self: isinf(self) and self < 0"),

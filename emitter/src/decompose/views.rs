@@ -3,7 +3,7 @@
 use super::Aliasing::{Always, IfContiguous, IfReshapable, IfUnchanged, OfEachTensor};
 use super::{AtenCall, Decomposition, many, one};
 use crate::error::{Result, invalid, unsupported};
-use crate::graph::{Builder, ValueId};
+use crate::graph::{Builder, Type, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
     one("alias detach lift_fresh positive resolve_conj resolve_neg requires_grad", |_, c| {
@@ -13,7 +13,8 @@ pub(super) const ALL: &[Decomposition] = &[
     one("clone", |_, c| c.input()),
     one("contiguous to type_as", cast).aliasing(IfUnchanged),
     one("_to_copy", cast),
-    one("view _unsafe_view view_as squeeze unsqueeze unflatten", reshape).aliasing(Always),
+    one("view _unsafe_view view_as unsqueeze unflatten", reshape).aliasing(Always),
+    one("squeeze", squeeze).aliasing(Always),
     one("atleast_1d.default atleast_2d.default atleast_3d.default", reshape).aliasing(Always),
     many("atleast_1d atleast_2d atleast_3d", |b, c| {
         let pairs = c.tensors("tensors")?.into_iter().zip(c.tensor_results());
@@ -68,6 +69,25 @@ fn reshape(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     b.view(c.input()?, c.result()?.dims)
 }
 
+/// An export keeps every dynamic dimension, which PyTorch would drop when its size is 1.
+fn squeeze(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let ty = b.ty(c.input()?)?;
+    let named = c.get("dim").map(|dim| dim.ints().or(dim.int().map(|dim| vec![dim])));
+    let dims = named.flatten().unwrap_or_else(|| (0..ty.rank() as i64).collect());
+    for dim in dims.into_iter().filter(|_| ty.rank() > 0) {
+        let size = ty.dim(dim)?;
+        if size.fixed().is_none() && size.range().contains(&1) {
+            let is_one = b.primitive("eq", args![size, 1], Type::Bool)?;
+            let message = format!(
+                "dimension {dim} has size 1 here, so PyTorch's squeeze drops it, but the export keeps \
+                 it; squeeze only fixed dimensions, or export this size on its own"
+            );
+            b.fail_if(is_one, &message)?;
+        }
+    }
+    reshape(b, c)
+}
+
 /// The input's elements in the order in which PyTorch has them in memory.
 fn in_memory_order(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     let ordered = b.permute(c.input()?, &c.layout()?.order)?;
@@ -80,7 +100,11 @@ fn resize(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
         return Err(unsupported!("it grows a tensor, whose new elements have no value"));
     }
     let kept = b.slice(flat, 0, 0, result.numel())?;
-    b.view(kept, result.dims)
+    let order = &c.result_layout()?.order;
+    let stored = b.view(kept, order.iter().map(|&axis| result.dims[axis].clone()))?;
+    let mut inverse: Vec<_> = (0..order.len()).collect();
+    inverse.sort_by_key(|&axis| order[axis]);
+    b.permute(stored, &inverse)
 }
 
 fn as_strided(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {

@@ -170,14 +170,19 @@ impl Writer {
                 (f::Allocation::OFFSET_HIGH, U32((place.offset >> 32) as u32)),
             ]))
         });
+        let index = tensor.data.as_ref().map_or(0, |data| pool.add(data));
+        let (index, hidden) = if tensor.hides_data { (0, index) } else { (index, 0) };
         let extra = tensor.name.as_ref().map_or(Absent, |name| {
             let name = self.string(name);
-            To(self.table([(f::TensorExtra::NAME, name)]))
+            To(self.table([
+                (f::TensorExtra::INITIAL_VALUES_INDEX, U64(hidden.into())),
+                (f::TensorExtra::NAME, name),
+            ]))
         });
         let fields = [
             (f::Tensor::SIZES, self.words(&tensor.sizes)),
             (f::Tensor::DIM_ORDER, self.vector(&(0..tensor.sizes.len() as u8).collect::<Vec<_>>())),
-            (f::Tensor::DATA_INDEX, U32(tensor.data.as_ref().map_or(0, |data| pool.add(data)))),
+            (f::Tensor::DATA_INDEX, U32(index)),
             (f::Tensor::ALLOCATION, allocation),
             (f::Tensor::EXTRA, extra),
             (f::Tensor::DTYPE, U8(tensor.dtype as u8)),

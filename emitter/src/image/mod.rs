@@ -58,6 +58,8 @@ pub struct Tensor {
     /// The constant, or with an allocation the initial value.
     pub data: Option<Constant>,
     pub name: Option<String>,
+    /// Whether stock ExecuTorch is not to find the initial value.
+    pub hides_data: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,6 +76,13 @@ pub struct SourceLine {
     pub line: u32,
     pub function: String,
     pub code: String,
+}
+
+impl SourceLine {
+    /// The last part of a path from any system. The rest would tell of the machine that exported.
+    pub(crate) fn file_name(path: &str) -> String {
+        arenite_runtime::limits::clipped(path.rsplit(['/', '\\']).next().unwrap_or(path)).to_owned()
+    }
 }
 
 const HEADER_BYTES: usize = 32;

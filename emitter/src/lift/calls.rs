@@ -59,7 +59,7 @@ impl<'s> Lifter<'s> {
         let mut text = node.len();
         let innermost = frames.inspect(|_| text += 64).last().and_then(std::result::Result::ok);
         let source = innermost.map(|frame| SourceLine {
-            file: frame.file.to_owned(),
+            file: SourceLine::file_name(frame.file),
             line: frame.line,
             function: frame.function.to_owned(),
             code: frame.code.to_owned(),
@@ -100,6 +100,13 @@ impl<'s> Lifter<'s> {
                 }
                 _ => self.read(b, slot)?,
             });
+        }
+        // Strides count elements as they lie in memory.
+        if let ("aten::as_strided_copy.out", Some(Arg::Value(x))) =
+            (operator.name(), inputs.first_mut())
+        {
+            let order = self.tensor(args[0])?.dim_order().iter().map(|&axis| axis.into());
+            *x = b.permute(*x, &order.collect::<Vec<_>>())?;
         }
         let types =
             results.iter().map(|&slot| self.type_of(self.variable(slot))).collect::<Result<_>>()?;

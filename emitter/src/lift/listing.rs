@@ -16,10 +16,12 @@ use crate::error::{Result, invalid};
 pub(super) struct Slot(pub(super) usize);
 
 /// Where stock's `share_mutable_buffers` puts the state, which need have no names there.
-const SHARED_ARENA: usize = 1;
+pub(super) const SHARED_ARENA: usize = 1;
 
 /// Whether a foreign program's methods all end with a [`SHARED_ARENA`] of one size.
-pub(super) fn has_shared_arena(program: &Program<'_>) -> Result<bool> {
+pub(super) fn has_shared_arena(
+    program: &Program<'_>,
+) -> std::result::Result<bool, arenite_runtime::LoadError> {
     let mut sizes = Vec::new();
     for meta in program.methods()? {
         let meta = meta?;

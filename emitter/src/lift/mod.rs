@@ -10,7 +10,7 @@
 //!
 //! - In a foreign program every tensor has memory of its own, wherever the plan put it. So a read
 //!   sees what was written to that very descriptor, and a wrong plan leaves no trace. Only
-//!   [`views`] and [`parameters`] look at addresses.
+//!   [`views`] looks at addresses.
 //! - In our own programs placement does the work of erased steps, so a read sees the bytes at its
 //!   address, and becomes a slice or a cat where they were written in other pieces.
 //!
@@ -24,7 +24,6 @@ mod control;
 mod listing;
 mod memory;
 mod method;
-mod parameters;
 mod refusal;
 mod structure;
 mod values;
@@ -33,9 +32,10 @@ mod views;
 use std::cell::Cell;
 use std::collections::HashSet;
 
+use arenite_runtime::format::TensorMeta;
 use arenite_runtime::limits::Allowance;
-use arenite_runtime::{MethodMeta, OperatorSet, ProgramFiles};
-use listing::Listing;
+use arenite_runtime::{LoadError, MethodMeta, OperatorSet, Program, ProgramFiles};
+use listing::{Listing, SHARED_ARENA};
 use refusal::Refusal;
 
 use crate::error::Result;
@@ -71,6 +71,7 @@ pub fn lift(files: &ProgramFiles, operators: OperatorSet<'_>) -> Result<Lifted> 
         if report.verdict == Verdict::Violation {
             return Err(Error::Altered(report.to_string()));
         }
+        files.check_integrity()?;
     }
     let (allowance, mut counted) = (Allowance::for_data(files.bytes().len()), HashSet::new());
     let has_shared_arena = listing::has_shared_arena(&program)?;
@@ -107,8 +108,18 @@ fn lift_method(
     files.requirements(meta.name(), operators)?;
     let listing = Listing::read(meta, operators, has_shared_arena, progress)?;
     let body = structure::recover(&listing)?;
-    let bases = views::find_bases(&listing, &body, warnings)?;
+    let bases = views::find_bases(&listing, &body)?;
     method::lift(&method::Source { files, operators, listing, body, bases }, warnings)
+}
+
+/// Whether a program's methods share state only by its place in an arena, as stock's
+/// `share_mutable_buffers` has it unless it is asked for names. Lifting names it.
+pub fn has_unnamed_shared_state(program: &Program<'_>) -> std::result::Result<bool, LoadError> {
+    let is_unnamed = |tensor: TensorMeta<'_>| {
+        tensor.name().is_none() && tensor.allocation().is_some_and(|at| at.arena == SHARED_ARENA)
+    };
+    Ok(listing::has_shared_arena(program)?
+        && program.methods()?.flatten().any(|meta| meta.tensors().flatten().any(is_unnamed)))
 }
 
 /// Says where in the program an error arose.

@@ -28,13 +28,6 @@ pub(super) enum Item {
 }
 
 impl Item {
-    pub(super) fn start(&self) -> usize {
-        match self {
-            Self::Step(at) => *at,
-            Self::Region(region) => region.span.start,
-        }
-    }
-
     /// The position of the instruction after it.
     pub(super) fn end(&self) -> usize {
         match self {

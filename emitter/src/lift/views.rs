@@ -5,19 +5,16 @@
 //! defined with those bytes, and a move defines its destination.
 //!
 //! Stock also numbers its values in the order in which the graph makes them. Where that order
-//! tells another story than the instructions do, the view is refused. In a loop, a view with no base
-//! in sight is left to [`parameters`](super::parameters).
+//! tells another story than the instructions do, the view is refused. So is a view with no base in
+//! sight inside a scan: stock gives a view of the carry, or of a tensor from outside, bytes of its own.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arenite_runtime::format::{Allocation, TensorMeta};
-use arenite_runtime::limits::clipped;
 
 use super::Refusal;
 use super::listing::{Action, Listing, Slot};
-use super::parameters::Body;
 use super::structure::{Item, RegionKind};
-use crate::Warning;
 use crate::error::Result;
 
 /// An address and a size.
@@ -43,11 +40,7 @@ pub(super) fn marked_state(listing: &Listing<'_>) -> Vec<Slot> {
 }
 
 /// The base of each view that is read.
-pub(super) fn find_bases(
-    listing: &Listing<'_>,
-    body: &[Item],
-    warnings: &mut Vec<Warning>,
-) -> Result<HashMap<Slot, Slot>> {
+pub(super) fn find_bases(listing: &Listing<'_>, body: &[Item]) -> Result<HashMap<Slot, Slot>> {
     if listing.is_ours() {
         return Ok(HashMap::new());
     }
@@ -60,7 +53,6 @@ pub(super) fn find_bases(
         overwritten_after: HashMap::new(),
         bases: HashMap::new(),
         baseless: BTreeSet::new(),
-        warnings,
     };
     // State with no mark is among the tensors that are updated outside all conds and loops.
     let written = body.iter().flat_map(|item| match item {
@@ -92,7 +84,6 @@ struct Search<'l> {
     bases: HashMap<Slot, Slot>,
     /// The views that were read with no base in sight.
     baseless: BTreeSet<Slot>,
-    warnings: &'l mut Vec<Warning>,
 }
 
 impl Search<'_> {
@@ -125,17 +116,10 @@ impl Search<'_> {
 
     fn scan(&mut self, counter: Slot, items: &[Item]) -> Result<Vec<Slot>> {
         let escaping = self.block(items, None)?;
-        let views = Vec::from_iter(self.baseless.split_off(&counter));
-        if let [view, ref others @ ..] = views[..] {
-            let carry =
-                Body { listing: self.listing, counter, items }.viewed_carry(view, others)?;
-            self.bases.extend(views.iter().map(|&view| (view, carry)));
-            let warning = Warning::InferredCarry(clipped(self.listing.meta.name()).to_owned());
-            if self.warnings.last() != Some(&warning) {
-                self.warnings.push(warning);
-            }
+        match self.baseless.range(counter..).next() {
+            Some(view) => Err(Refusal::ViewOfParameter { view: view.0 }.into()),
+            None => Ok(escaping),
         }
-        Ok(escaping)
     }
 
     fn block(&mut self, items: &[Item], result: Option<Slot>) -> Result<Vec<Slot>> {

@@ -3,6 +3,8 @@
 //! It does so by running a program of one instruction, so a folded call gives the very bits that
 //! it would have given at run time.
 
+mod work;
+
 use arenite_runtime::{Bytes, Model, Operator, Tensor};
 
 use super::simplify::axes;
@@ -24,21 +26,49 @@ const MAX_WIDENING: usize = 4;
 const FREE_TOTAL_BYTES: usize = 16 << 20;
 const MAX_TIMES_CONSTANTS: usize = 8;
 
-/// The bytes that folding may yet add to the program, and may yet compute.
+/// The [steps](work) that one pass may take, beyond so many for each element of the graph's
+/// constants. A convolution of two constants can take the product of their sizes.
+const FREE_STEPS: u64 = 1 << 26;
+const STEPS_PER_ELEMENT: u64 = 128;
+
+/// What folding may yet do. It counts no time, so a graph folds alike on every machine.
 pub(super) struct Budget {
+    /// The bytes that it may add to the program.
     growth: usize,
+    /// The bytes that it may compute.
     total: usize,
+    /// The elements that it may read.
+    reads: u64,
+    /// The steps that it may take besides. They are counted apart, so that heavy calls never keep
+    /// a later transform of a weight from folding.
+    steps: u64,
+}
+
+impl Default for Budget {
+    /// What any graph gets, however small its constants.
+    fn default() -> Self {
+        let (reads, steps) = (FREE_STEPS, FREE_STEPS);
+        Self { growth: WIDENING_BUDGET, total: FREE_TOTAL_BYTES, reads, steps }
+    }
 }
 
 impl Budget {
     pub(super) fn for_graph(graph: &Graph) -> Self {
-        let constants = graph.values.ids().filter_map(|it| graph.values[it].constant.as_ref());
-        let shares = constants.map(|it| it.byte_len().saturating_mul(MAX_TIMES_CONSTANTS));
-        Self {
-            growth: WIDENING_BUDGET,
-            total: shares.fold(FREE_TOTAL_BYTES, usize::saturating_add),
+        let mut budget = Self::default();
+        for constant in graph.values.ids().filter_map(|it| graph.values[it].constant.as_ref()) {
+            let bytes = constant.byte_len().saturating_mul(MAX_TIMES_CONSTANTS);
+            let steps = work::elements(constant.shape()).saturating_mul(STEPS_PER_ELEMENT);
+            budget.total = budget.total.saturating_add(bytes);
+            budget.reads = budget.reads.saturating_add(steps);
+            budget.steps = budget.steps.saturating_add(steps);
         }
+        budget
     }
+}
+
+/// Takes `cost` from what is `left`, if that is enough.
+fn spend(left: &mut u64, cost: u64) -> Option<()> {
+    left.checked_sub(cost).map(|rest| *left = rest)
 }
 
 pub(super) fn fold(
@@ -77,21 +107,26 @@ pub(super) fn fold(
         ("aten::permute_copy.out", [(value, x)], [_, order]) => {
             axes(b, *value, order).map(|order| vec![x.permuted(&order)])
         }
-        _ => evaluate(operator, args, &operands, &results),
+        _ => evaluate(operator, args, &operands, &results, budget),
     };
     Ok(folded.map(|constants| constants.into_iter().map(|constant| b.constant(constant)).collect()))
 }
 
 /// A call that fails is left to fail at run time, since it may stand in an arm that never runs.
-fn evaluate(
+pub(super) fn evaluate(
     operator: &'static Operator,
     args: &[Arg],
     operands: &[(ValueId, Constant)],
     results: &[TensorType],
+    budget: &mut Budget,
 ) -> Option<Vec<Constant>> {
+    let read = operands.iter().map(|(_, constant)| work::elements(constant.shape()));
+    spend(&mut budget.reads, read.fold(0, u64::saturating_add))?;
     let program =
         Bytes::copy_of(&single_call(operator, args, operands, results).ok()?.to_bytes()).ok()?;
     let mut model = Model::load(program, "forward", &[std::slice::from_ref(operator)]).ok()?;
+    let call = work::Call { operator, args, operands, result: results.first()? };
+    spend(&mut budget.steps, call.steps(model.method().multiply_adds(0)))?;
     model.execute().ok()?;
     let keep = |tensor: Tensor<'_>| {
         Constant::from_bytes(tensor.dtype(), &tensor.shape(), tensor.bytes().ok()?.to_vec()).ok()

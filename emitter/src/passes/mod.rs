@@ -48,7 +48,7 @@ fn with_floats(mut graph: Graph, floats: Target, options: &Options) -> Result<Gr
         graph = int8::use_integers(graph, options)?;
         dead::remove_dead_code(&mut graph);
     }
-    if floats == Target::Portable {
+    if options.target == Target::Portable {
         graph = decompose::for_stock(graph, options.operators)?;
     }
     // The second round of simplifying sees through the views that the first has made.

@@ -4,8 +4,10 @@
 //! undoes those calls to make a new value for its parent, and so on up to the root. Any view that
 //! is read afterwards is made afresh from its parent.
 
+use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 
+use super::copies::Doubt;
 use crate::error::{Result, unsupported};
 use crate::graph::{Action, Arg, Builder, Node, ValueId};
 
@@ -13,7 +15,13 @@ use crate::graph::{Action, Arg, Builder, Node, ValueId};
 pub(super) struct AliasId(usize);
 
 #[derive(Default)]
-pub(super) struct Aliases(Vec<Alias>);
+pub(super) struct Aliases {
+    all: Vec<Alias>,
+    /// For each root, the others that PyTorch may not have copied from it or to it.
+    twins: HashMap<usize, Vec<(usize, Doubt)>>,
+    /// For each root, the copies that must be real for it to have missed a write to a twin.
+    missed: HashMap<usize, Vec<Doubt>>,
+}
 
 struct Alias {
     value: ValueId,
@@ -27,20 +35,26 @@ struct Alias {
 
 impl Aliases {
     pub(super) fn root(&mut self, value: ValueId) -> AliasId {
-        self.0.push(Alias { value, root: self.0.len(), version: 0, view: None, is_writable: true });
-        AliasId(self.0.len() - 1)
+        self.all.push(Alias {
+            value,
+            root: self.all.len(),
+            version: 0,
+            view: None,
+            is_writable: true,
+        });
+        AliasId(self.all.len() - 1)
     }
 
     /// A root that outlives the call, and that the program has no way to change.
     pub(super) fn read_only(&mut self, value: ValueId) -> AliasId {
         let id = self.root(value);
-        self.0[id.0].is_writable = false;
+        self.all[id.0].is_writable = false;
         id
     }
 
     /// Records that `value` shares the memory of `parent`, which has just been read to make it.
     pub(super) fn view(&mut self, b: &Builder, parent: AliasId, value: ValueId) -> Result<AliasId> {
-        let Alias { value: base, root, version, is_writable, .. } = self.0[parent.0];
+        let Alias { value: base, root, version, is_writable, .. } = self.all[parent.0];
         let (mut calls, mut at) = (Vec::new(), value);
         while at != base {
             let call =
@@ -50,26 +64,49 @@ impl Aliases {
             calls.insert(0, node.clone());
             at = from;
         }
-        self.0.push(Alias { value, root, version, view: Some((parent, calls)), is_writable });
-        Ok(AliasId(self.0.len() - 1))
+        self.all.push(Alias { value, root, version, view: Some((parent, calls)), is_writable });
+        Ok(AliasId(self.all.len() - 1))
+    }
+
+    /// Records that `copy` may, at other sizes, be a view of `source`.
+    pub(super) fn doubt(&mut self, source: AliasId, copy: AliasId, doubt: Doubt) {
+        let [source, copy] = [source, copy].map(|id| self.all[id.0].root);
+        self.twins.entry(source).or_default().push((copy, doubt.clone()));
+        self.twins.entry(copy).or_default().push((source, doubt));
+    }
+
+    /// Notes a write to a root in every other that it may reach.
+    fn miss_write(&mut self, written: usize) {
+        let (mut seen, mut pending) = (HashSet::from([written]), vec![written]);
+        while let Some(root) = pending.pop() {
+            for (twin, doubt) in self.twins.get(&root).into_iter().flatten() {
+                if seen.insert(*twin) {
+                    self.missed.entry(*twin).or_default().push(doubt.clone());
+                    pending.push(*twin);
+                }
+            }
+        }
     }
 
     pub(super) fn is_written(&self, id: AliasId) -> bool {
-        self.0[self.0[id.0].root].version > 0
+        self.all[self.all[id.0].root].version > 0
     }
 
     pub(super) fn read(&mut self, b: &mut Builder, id: AliasId) -> Result<ValueId> {
-        let version = self.0[self.0[id.0].root].version;
+        for doubt in self.missed.remove(&self.all[id.0].root).unwrap_or_default() {
+            doubt.assert_copied(b)?;
+        }
+        let version = self.all[self.all[id.0].root].version;
         let (mut stale, mut at) = (Vec::new(), id);
-        while let Alias { view: Some((parent, _)), version: made_at, .. } = &self.0[at.0]
+        while let Alias { view: Some((parent, _)), version: made_at, .. } = &self.all[at.0]
             && *made_at != version
         {
             stale.push(at);
             at = *parent;
         }
-        let mut value = self.0[at.0].value;
+        let mut value = self.all[at.0].value;
         for id in stale.into_iter().rev() {
-            let alias = &mut self.0[id.0];
+            let alias = &mut self.all[id.0];
             for call in alias.view.iter().flat_map(|(_, calls)| calls) {
                 value = redo(b, call, value)?;
             }
@@ -79,26 +116,27 @@ impl Aliases {
     }
 
     pub(super) fn write(&mut self, b: &mut Builder, id: AliasId, mut value: ValueId) -> Result<()> {
-        if !self.0[id.0].is_writable {
+        if !self.all[id.0].is_writable {
             return Err(unsupported!("it changes a part of a tensor subclass"));
         }
         self.read(b, id)?;
-        let version = self.0[self.0[id.0].root].version + 1;
-        let (root, calls) = (self.0[id.0].root, self.calls_from_root(id));
+        self.miss_write(self.all[id.0].root);
+        let version = self.all[self.all[id.0].root].version + 1;
+        let (root, calls) = (self.all[id.0].root, self.calls_from_root(id));
         if !calls.iter().all(|call| is_undoable(b, call)) {
             // A view on the way may hold an element twice, and only one of the two may be written.
             let view = |b: &mut Builder, positions| {
                 calls.iter().try_fold(positions, |x, call| redo(b, call, x))
             };
-            let whole = b.write_through(self.0[root].value, value, view)?;
-            (self.0[root].value, self.0[root].version) = (whole, version);
+            let whole = b.write_through(self.all[root].value, value, view)?;
+            (self.all[root].value, self.all[root].version) = (whole, version);
             return Ok(());
         }
         let mut at = id;
         loop {
-            (self.0[at.0].value, self.0[at.0].version) = (value, version);
-            let Some((parent, calls)) = &self.0[at.0].view else { return Ok(()) };
-            let mut stages = vec![self.0[parent.0].value];
+            (self.all[at.0].value, self.all[at.0].version) = (value, version);
+            let Some((parent, calls)) = &self.all[at.0].view else { return Ok(()) };
+            let mut stages = vec![self.all[parent.0].value];
             for call in &calls[..calls.len().saturating_sub(1)] {
                 stages.push(redo(b, call, stages[stages.len() - 1])?);
             }
@@ -110,7 +148,7 @@ impl Aliases {
     }
 
     fn calls_from_root(&self, id: AliasId) -> Vec<Node> {
-        let view_of = |id: AliasId| self.0[id.0].view.as_ref();
+        let view_of = |id: AliasId| self.all[id.0].view.as_ref();
         let views: Vec<_> = successors(view_of(id), |(parent, _)| view_of(*parent)).collect();
         views.into_iter().rev().flat_map(|(_, calls)| calls.clone()).collect()
     }

@@ -2,8 +2,9 @@
 
 use super::aliases::{AliasId, is_view_of};
 use super::arguments::names;
+use super::copies::{Doubt, Strided};
 use super::importer::{Binding, Importer, Output};
-use super::schema::{self, Argument, NamedArgument, TensorMeta};
+use super::schema::{self, Argument, NamedArgument, SymInt, TensorMeta};
 use super::strides::{layout, shares_memory};
 use crate::decompose::{Aliasing, AtenCall};
 use crate::error::{Result, unsupported};
@@ -20,18 +21,24 @@ impl<'a> Importer<'a> {
         let first = node.inputs.first().map(|input| &input.arg);
         let from = first.and_then(|first| self.meta(names(first).first()?.0));
         let mut call = AtenCall::new(&node.target, self.operands(b, node)?, results.clone());
-        call.set_layout(from.and_then(layout));
+        let to = outputs.first().and_then(|(name, _)| self.meta(name));
+        call.set_layouts([from, to].map(|meta| meta.and_then(layout)));
         let in_place = first.filter(|_| call.make_functional());
         let target = node.argument("out").or(in_place).and_then(|target| self.alias(target));
         if target.is_none() && call.writes_to_arguments() {
             return Err(unsupported!("its `out=` has several tensors; assign its results instead"));
         }
-        let (values, aliasing) = self.apply(b, node, &mut call)?;
+        let (values, aliasing) = match node.argument("out").and(call.in_its_own_dtype(b)) {
+            Some((mut narrow, dtype)) => {
+                let (values, aliasing) = self.apply(b, node, &mut narrow)?;
+                (values.into_iter().map(|y| b.cast(y, dtype)).collect::<Result<_>>()?, aliasing)
+            }
+            None => self.apply(b, node, &mut call)?,
+        };
 
         if let (Aliasing::OfEachTensor, Some(tensors)) = (aliasing, node.argument("tensors")) {
             return self.define_views_of_each(b, outputs, results, values, tensors);
         }
-        let to = outputs.first().and_then(|(name, _)| self.meta(name));
         let is_view = from.zip(to).is_some_and(|(from, to)| {
             shares_memory(aliasing, from, to) && !call.flag("copy", false)
         });
@@ -47,8 +54,43 @@ impl<'a> Importer<'a> {
                 return Err(unsupported!("it changes the shape or the strides of a buffer"));
             }
         }
-        let parent = first.and_then(|first| self.alias(first)).filter(|_| is_view);
-        self.define(b, outputs, results, values, parent)
+        let source = first.and_then(|first| self.alias(first));
+        self.define(b, outputs, results, values, source.filter(|_| is_view))?;
+        if let (Some(source), Some((from, to)), &[(name, _)]) = (source, from.zip(to), outputs)
+            && !is_view
+            && !call.flag("copy", false)
+            && let Some(doubt) = self.doubt(aliasing, [from, to], name)?
+            && let Some(&Binding::Tensor(copy)) = self.bindings.get(name)
+        {
+            self.aliases.doubt(source, copy, doubt);
+        }
+        Ok(())
+    }
+
+    /// What a copy rests on, if PyTorch would not make it at all sizes.
+    fn doubt(
+        &mut self,
+        aliasing: Aliasing,
+        [from, to]: [&TensorMeta; 2],
+        node: &str,
+    ) -> Result<Option<Doubt>> {
+        let is_dynamic = from.sizes.iter().any(|size| matches!(size, SymInt::AsExpr { .. }));
+        let of = match aliasing {
+            _ if !is_dynamic || from.dtype != to.dtype => return Ok(None),
+            Aliasing::IfReshapable => Doubt::of_reshaping,
+            Aliasing::IfUnchanged | Aliasing::IfContiguous => Doubt::of_restriding,
+            Aliasing::Never | Aliasing::Always | Aliasing::OfEachTensor => return Ok(None),
+        };
+        let mut dims = |all: &[SymInt]| -> Result<Vec<_>> {
+            all.iter().map(|it| self.context.sizes.dim(it)).collect()
+        };
+        let from = Strided { sizes: dims(&from.sizes)?, strides: dims(&from.strides)? };
+        let mut to = Strided { sizes: dims(&to.sizes)?, strides: dims(&to.strides)? };
+        if matches!(aliasing, Aliasing::IfContiguous) {
+            let row_major = |axis: usize| Dim::product(&from.sizes[axis + 1..]);
+            to.strides = (0..from.sizes.len()).map(row_major).collect();
+        }
+        Ok(of(&from, &to, node))
     }
 
     /// Builds a call. A custom operator gives the new value of each argument that it changes after

@@ -74,10 +74,9 @@ impl<'a> Importer<'a> {
         b: &mut Builder,
         placeholder: &Argument,
     ) -> Result<Option<ValueId>> {
-        match self.alias(placeholder).filter(|&alias| self.aliases.is_written(alias)) {
-            Some(alias) => self.read(b, alias).map(Some),
-            None => Ok(None),
-        }
+        let Some(alias) = self.alias(placeholder) else { return Ok(None) };
+        let value = self.read(b, alias)?;
+        Ok(self.aliases.is_written(alias).then_some(value))
     }
 
     pub(super) fn read(&mut self, b: &mut Builder, alias: AliasId) -> Result<ValueId> {

@@ -6,6 +6,7 @@ use arenite_runtime::DType;
 
 use super::arguments::names;
 use super::importer::{Binding, Context, Importer};
+use super::paths::Paths;
 use super::schema::{Argument, Export, GraphModule, InputSpec, Named, OutputSpec};
 use super::weights::{Stored, Weights};
 use super::{ImportOptions, bounds, guards};
@@ -42,7 +43,8 @@ pub(super) fn import(
     let trees = module.module_call_graph.first().and_then(|call| call.signature.as_ref());
     let parameters = trees.and_then(|trees| trees.forward_arg_names.clone()).unwrap_or_default();
     let importer = Importer::new(&mut context, &module.graph);
-    let outcome = method(&mut b, importer, export, &parameters, weights);
+    let spec = trees.map_or("", |trees| &trees.in_spec);
+    let outcome = method(&mut b, importer, export, (spec, &parameters), weights);
     if !context.unsupported.is_empty() {
         return Err(Error::UnsupportedNodes(context.unsupported));
     }
@@ -57,7 +59,7 @@ fn method<'a>(
     b: &mut Builder,
     mut importer: Importer<'a>,
     export: &'a Export,
-    parameters: &[String],
+    (spec, parameters): (&str, &[String]),
     weights: &Weights<'_>,
 ) -> Result<()> {
     let module @ GraphModule { graph, signature, .. } = &export.graph_module;
@@ -68,7 +70,8 @@ fn method<'a>(
     }
     let given = inputs(b, &mut importer, module, weights)?;
     b.assert_input_sizes()?;
-    guards::assert_all(b, &export.guards_code, parameters, &given.inputs)?;
+    let (names, args): (_, Vec<_>) = given.inputs.iter().cloned().unzip();
+    guards::assert_all(b, &export.guards_code, &Paths::new(spec, parameters, names), &args)?;
     let results = importer.run(b)?;
     for &(placeholder, value) in &given.placeholders {
         if let Some(next) = importer.written(b, placeholder)? {

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 use std::vec::Vec;
-use std::{format, io};
+use std::{format, io, process};
 
 use memmap2::MmapMut;
 
@@ -39,6 +39,8 @@ pub(crate) struct Pool {
     board: Arc<Board>,
     helpers: Vec<JoinHandle<()>>,
     grain: usize,
+    /// The process that has the helpers. A fork of it has none, and does every job alone.
+    process: u32,
     /// Only one thread may post.
     not_sync: PhantomData<Cell<()>>,
 }
@@ -60,7 +62,8 @@ impl Pool {
     /// Starts all but one of `threads`, each with this many bytes of scratch.
     pub(crate) fn new(threads: usize, scratch_bytes: usize) -> io::Result<Self> {
         let (board, helpers) = Default::default();
-        let mut pool = Self { board, helpers, grain: GRAIN, not_sync: PhantomData };
+        let mut pool =
+            Self { board, helpers, grain: GRAIN, process: process::id(), not_sync: PhantomData };
         for number in 1..threads.min(Self::MAX_THREADS) {
             let mut scratch = MmapMut::map_anon(scratch_bytes)?;
             let board = Arc::clone(&pool.board);
@@ -127,6 +130,9 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if self.process != process::id() {
+            return self.helpers.drain(..).for_each(core::mem::forget);
+        }
         self.board.disbanded.store(true, Relaxed);
         self.helpers.iter().for_each(|helper| helper.thread().unpark());
         // A helper catches its jobs' panics, so it has no error to pass on.

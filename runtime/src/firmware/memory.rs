@@ -94,7 +94,27 @@ macro_rules! reserve {
         static CLAIM: $crate::firmware::Claim = $crate::firmware::Claim::open();
 
         let block = &raw mut BLOCK;
-        // SAFETY: nothing else can name the block, and only one caller gets the claim.
+        $(
+            let _ = $section;
+            $crate::firmware::adopt(block.cast());
+        )?
+        // SAFETY: nothing else can name the block, and only one caller gets the claim. Its bytes
+        // have values, from start-up code or else by `adopt`.
         CLAIM.take().map(|()| unsafe { (*block).0.as_mut_slice() })
     }};
+}
+
+/// Gives the bytes of a static in a `NOLOAD` section the values that RAM happens to hold, which may
+/// be state from before a sleep. The compiler must take it that this has written every one of them.
+#[doc(hidden)]
+#[inline(always)]
+pub fn adopt(block: *mut u8) {
+    #[cfg(not(target_family = "wasm"))]
+    #[allow(unsafe_code, reason = "arena access")]
+    // SAFETY: it has no instructions.
+    unsafe {
+        core::arch::asm!("/* {} */", in(reg) block, options(nostack, preserves_flags));
+    }
+    #[cfg(target_family = "wasm")]
+    let _ = block;
 }

@@ -8,9 +8,9 @@ mod update;
 pub use ends::{Input, Output};
 #[doc(hidden)]
 pub use half;
-#[doc(hidden)]
-pub use memory::Claim;
 pub use memory::Memory;
+#[doc(hidden)]
+pub use memory::{Claim, adopt};
 #[doc(hidden)]
 pub use update::Fittings;
 pub use update::UpdateError;

@@ -12,9 +12,11 @@ pub const CHECKSUM_MARK: &[u8; 4] = b"aCRC";
 pub const CHECKSUM_BYTES: usize = 8;
 pub const FORMAT_KEY: &str = "arenite.format";
 pub const QUANTIZATION_KEY_PREFIX: &str = "arenite.quantization.";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// What a failed assertion gives `gelu` as its approximation, before its message.
 pub const ASSERTION_PREFIX: &str = "assertion failed: ";
+/// What the name starts with of state that only says whether other state has its initial value.
+pub const MARK_PREFIX: &str = "arenite.mark.";
 pub const LOCATION_EXTERNAL: u8 = 1;
 
 macro_rules! positions {

@@ -65,7 +65,7 @@ impl<'a> Program<'a> {
     }
 
     /// Checks that no byte has changed since arenite wrote the program, as after an update over the
-    /// air. This reads every weight, so loading does not do it. Bytes past the program's end, such
+    /// air. This reads every weight, so a host does it once, and a firmware chooses when. Bytes past the program's end, such
     /// as the rest of a flash slot, do not count.
     ///
     /// The checksum finds accidents. It is no signature: whoever alters a program can renew it.

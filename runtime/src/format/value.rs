@@ -158,6 +158,8 @@ impl<'a> TensorMeta<'a> {
         };
         let data = match (table.index(Tensor::DATA_INDEX)?, allocation) {
             _ if external => Data::External,
+            // An initial value that stock ExecuTorch is not to see has its index in the group's place.
+            (0, Some(_)) if group > 0 => Data::Initial { group: 0, index: group },
             (0, _) => Data::None,
             (index, None) => Data::Constant { index },
             (index, Some(_)) => Data::Initial { group, index },

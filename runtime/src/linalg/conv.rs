@@ -5,6 +5,7 @@ use core::ops::Range;
 use super::depthwise::Depthwise;
 use super::gemm::{self, Gemm, Rows, Strips};
 use super::patch::{Patch, next_tap};
+use super::sum::SHORT;
 use super::window::for_each_position;
 use super::{Axis, Number, Window};
 use crate::cores::{Cores, Matrix, PER_VALUE};
@@ -65,7 +66,7 @@ impl Conv {
         mut sum: T::Sum,
     ) -> T::Sum {
         let [depth, height, width] = &self.window.0;
-        let plane = self.window.inputs();
+        let (plane, mut total, mut terms) = (self.window.inputs(), T::Sum::default(), 0);
         let source = |axis: &Axis, output, tap| match self.transposed {
             true => axis.transposed_source(output, tap),
             false => axis.source(output, tap),
@@ -82,10 +83,14 @@ impl Conv {
                         let value = input[position + channel * plane].widen();
                         sum = T::add_product(sum, value, weight[tap + channel * step].widen());
                     }
+                    terms += self.group_inputs;
+                    if terms >= SHORT {
+                        (total, terms) = (T::add(total, core::mem::take(&mut sum)), 0);
+                    }
                 }
             }
         }
-        sum
+        T::add(total, sum)
     }
 
     /// A group with one input channel and many outputs is still better off as a matrix product.

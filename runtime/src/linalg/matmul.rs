@@ -3,6 +3,7 @@
 use super::Number;
 use super::gemm::{self, Columns, Gemm, Rows};
 use super::matvec::{DotProducts, SumOfRows};
+use super::sum::in_blocks;
 use crate::cores::{Cores, Matrix, PER_VALUE};
 use crate::simd::HAS_VECTORS;
 
@@ -30,9 +31,11 @@ impl Matmul {
     ) -> T::Sum {
         let (start, step) =
             if self.transposed { (column * self.depth, 1) } else { (column, self.columns) };
-        let factors = left[row * self.depth..][..self.depth].iter().enumerate();
-        factors.fold(T::Sum::default(), |sum, (k, factor)| {
-            T::add_product(sum, factor.widen(), right[start + k * step].widen())
+        let factors = &left[row * self.depth..][..self.depth];
+        in_blocks::<T>(self.depth, |block| {
+            block.fold(T::Sum::default(), |sum, k| {
+                T::add_product(sum, factors[k].widen(), right[start + k * step].widen())
+            })
         })
     }
 

@@ -20,6 +20,7 @@ pub(crate) mod packed;
 mod patch;
 mod pool;
 mod softmax;
+mod sum;
 #[cfg(test)]
 pub(crate) mod testing;
 mod transpose;
@@ -31,6 +32,7 @@ pub(crate) use norm::{Moments, Standardizer};
 pub(crate) use number::{Number, Real};
 pub(crate) use pool::{Divisor, Pool};
 pub(crate) use softmax::Softmax;
+pub(crate) use sum::Total;
 pub(crate) use transpose::Transpose;
 pub(crate) use window::{Axis, Window};
 

@@ -3,48 +3,8 @@
 //! These are plain loops for every float type, shaped so that the compiler vectorises them inside
 //! [`vectorized`](crate::simd::vectorized).
 
+use super::sum::sum_of;
 use super::{Number, Real};
-
-/// How many values are summed from zero. A long running sum of like values rounds the same way at
-/// each step, and a norm magnifies that drift wherever the variance is small.
-const BLOCK: usize = 1024;
-
-/// The sum of `term` of each value of each run. What adding a block rounds off goes into the next.
-#[inline(always)]
-pub(super) fn sum_of<'a, T: Number<Sum: Real> + 'a>(
-    runs: impl IntoIterator<Item = &'a [T]>,
-    term: impl Fn(T::Sum) -> T::Sum + Copy,
-) -> T::Sum {
-    let zero = T::Sum::default();
-    let (mut total, mut rounded_off) = (zero, zero);
-    for run in runs {
-        for block in run.chunks(BLOCK) {
-            let (before, sum) = (total, sum_of_block(block, term) + rounded_off);
-            total = before + sum;
-            let is_finite = total * zero == zero;
-            rounded_off = if is_finite { (before - total) + sum } else { zero };
-        }
-    }
-    total
-}
-
-/// In independent parts that can be the lanes of a vector.
-#[inline(always)]
-fn sum_of_block<T: Number<Sum: Real>>(values: &[T], term: impl Fn(T::Sum) -> T::Sum) -> T::Sum {
-    let (chunks, rest) = values.as_chunks::<16>();
-    let mut parts = [T::Sum::default(); 16];
-    for chunk in chunks {
-        for (part, value) in parts.iter_mut().zip(chunk) {
-            *part = *part + term(value.widen());
-        }
-    }
-    // Kept opaque, or the compiler shapes the loop above to suit this sum and narrows its vectors.
-    let parts = core::hint::black_box(parts);
-    let quarters: [_; 4] =
-        core::array::from_fn(|i| parts[i] + parts[i + 4] + (parts[i + 8] + parts[i + 12]));
-    let sum = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
-    rest.iter().fold(sum, |sum, value| sum + term(value.widen()))
-}
 
 /// The mean and the biased variance of some values.
 #[derive(Clone, Copy, Debug, PartialEq)]

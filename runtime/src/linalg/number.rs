@@ -14,6 +14,7 @@ pub(crate) trait Number: Copy {
 
     fn widen(self) -> Self::Sum;
     fn narrow(sum: Self::Sum) -> Self;
+    fn add(a: Self::Sum, b: Self::Sum) -> Self::Sum;
     /// `sum + a * b`.
     fn add_product(sum: Self::Sum, a: Self::Sum, b: Self::Sum) -> Self::Sum;
 }
@@ -32,6 +33,11 @@ macro_rules! numbers {
             #[inline(always)]
             fn narrow(sum: $sum) -> Self {
                 $narrow(sum)
+            }
+
+            #[inline(always)]
+            fn add(a: $sum, b: $sum) -> $sum {
+                Self::add_product(a, b, 1_u8.into())
             }
 
             #[inline(always)]

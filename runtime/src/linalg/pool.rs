@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::norm::sum_of;
+use super::sum::{SHORT, sum_of};
 use super::window::for_each_position;
 use super::{Axis, Number, Real, Window};
 use crate::simd::vectorized;
@@ -76,13 +76,13 @@ impl Pool {
         self.for_each_window(input, 1, |position, plane, ranges| {
             let divisor = self.divisor(divisor, position, &ranges);
             let [layers, rows, columns] = ranges;
-            let mut sum = T::Sum::default();
-            for z in layers {
-                for y in rows.clone() {
-                    let row = &plane[(z * height.input + y) * width.input..];
-                    sum = row[columns.clone()].iter().fold(sum, |sum, x| sum + x.widen());
-                }
-            }
+            let is_long = layers.len() * rows.len() * columns.len() > SHORT;
+            let lines = layers.flat_map(|z| rows.clone().map(move |y| z * height.input + y));
+            let runs = lines.map(|line| &plane[line * width.input..][columns.clone()]);
+            let sum = match is_long {
+                true => sum_of(runs, |x| x),
+                false => runs.flatten().fold(T::Sum::default(), |sum, x| sum + x.widen()),
+            };
             if let Some(slot) = slots.next() {
                 *slot = T::narrow(sum / divisor);
             }

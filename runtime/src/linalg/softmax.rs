@@ -1,6 +1,7 @@
 //! Softmax and its logarithm, in place.
 
-use super::{Number, Real};
+use super::sum::SHORT;
+use super::{Number, Real, Total};
 use crate::cores::{Cores, PER_VALUE};
 use crate::simd::{Kernel, Simd, Vector, math};
 
@@ -21,7 +22,7 @@ impl Softmax {
             for start in 0..self.inner {
                 let line = block[start..].iter().step_by(self.inner).map(|x| x.widen());
                 let max = line.clone().fold(block[start].widen(), |a, b| if b > a { b } else { a });
-                let sum = line.fold(T::Sum::default(), |sum, x| sum + (x - max).exp());
+                let sum = Total::of(line.map(|x| (x - max).exp()));
                 let log_sum = self.log.then(|| sum.ln());
                 for value in block[start..].iter_mut().step_by(self.inner) {
                     let x = value.widen() - max;
@@ -86,21 +87,25 @@ pub(super) fn greatest<S: Simd>(simd: S, row: &[f32]) -> f32 {
 /// The sum of e to the power of each value less `max`. With `keep`, the terms replace the values.
 #[inline(always)]
 pub(super) fn exponentiate<S: Simd>(simd: S, row: &mut [f32], max: f32, keep: bool) -> f32 {
-    let simd = simd.wide();
-    let mut sum = simd.zero();
-    simd.for_each_vector(
-        row.len(),
-        #[inline(always)]
-        |lanes| {
-            let values = &mut row[lanes];
-            let terms = math::exp(simd, simd.load_or(values, f32::NEG_INFINITY) - simd.splat(max));
-            sum = sum + terms;
-            if keep {
-                simd.store_partial(terms, values);
-            }
-        },
-    );
-    sum.sum()
+    let (simd, mut total) = (simd.wide(), 0.0);
+    for part in row.chunks_mut(SHORT * S::LANES) {
+        let mut sum = simd.zero();
+        simd.for_each_vector(
+            part.len(),
+            #[inline(always)]
+            |lanes| {
+                let values = &mut part[lanes];
+                let terms =
+                    math::exp(simd, simd.load_or(values, f32::NEG_INFINITY) - simd.splat(max));
+                sum = sum + terms;
+                if keep {
+                    simd.store_partial(terms, values);
+                }
+            },
+        );
+        total += sum.sum();
+    }
+    total
 }
 
 #[inline(always)]

@@ -89,6 +89,16 @@ impl<'a> Frame<'a> {
         }
     }
 
+    pub(crate) fn is_spoiled(&self, value: usize) -> bool {
+        self.own_descriptor(value).is_ok_and(TensorSlot::is_spoiled)
+    }
+
+    pub(crate) fn set_spoiled(&self, value: usize, is_spoiled: bool) {
+        if let Some(Slot::Tensor(tensor)) = self.slots.get(value) {
+            tensor.set_spoiled(is_spoiled);
+        }
+    }
+
     /// Gives memory to a tensor that has none planned.
     pub(crate) fn attach(&mut self, value: usize, bytes: &'a mut [u8]) -> Result<(), KernelError> {
         self.own_descriptor(value)?.point_at(Region::writable(bytes))

@@ -125,6 +125,8 @@ type SizeCell = Cell<[u8; 4]>;
 const DYNAMIC: u8 = 1;
 const WRITABLE: u8 = 2;
 const ROAMS: u8 = 4;
+/// It is state that an unfinished call may have written.
+const SPOILED: u8 = 8;
 
 impl<'a> TensorSlot<'a> {
     /// The bytes of the tables that `new` takes.
@@ -172,6 +174,14 @@ impl<'a> TensorSlot<'a> {
     #[inline]
     pub(super) fn roams(&self) -> bool {
         self.has(ROAMS)
+    }
+
+    pub(super) fn is_spoiled(&self) -> bool {
+        self.has(SPOILED)
+    }
+
+    pub(super) fn set_spoiled(&self, is_spoiled: bool) {
+        self.flags.set(self.flags.get() & !SPOILED | if is_spoiled { SPOILED } else { 0 });
     }
 
     pub(super) fn is_dynamic(&self) -> bool {

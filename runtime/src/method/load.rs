@@ -62,7 +62,14 @@ impl<'a> Method<'a> {
         if !keep_state {
             initialise_state(meta, &mut frame)?;
         }
-        Ok(Self { meta: *meta, frame, steps, input_is_set, phase: Phase::AwaitingInputs })
+        Ok(Self {
+            meta: *meta,
+            frame,
+            steps,
+            input_is_set,
+            phase: Phase::AwaitingInputs,
+            is_spoiled: false,
+        })
     }
 }
 

@@ -6,6 +6,7 @@ mod load;
 mod observe;
 mod requirements;
 mod run;
+mod spoiling;
 mod state;
 mod step;
 #[cfg(feature = "std")]
@@ -58,6 +59,8 @@ pub struct Method<'a> {
     steps: &'a [Step<'a>],
     input_is_set: &'a mut [bool],
     phase: Phase,
+    /// Whether any of its state is spoiled.
+    is_spoiled: bool,
 }
 
 impl<'a> Method<'a> {

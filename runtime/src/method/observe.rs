@@ -29,7 +29,15 @@ impl Method<'_> {
         self.observe_within(None, hook)
     }
 
-    /// The same, but cancels a call that would take more instructions than `limit`.
+    /// The multiply-adds of an instruction at its tensors' present sizes, if it is a matrix
+    /// product, a convolution or attention. It need not have run.
+    #[cfg(feature = "std")]
+    pub fn multiply_adds(&self, instruction: usize) -> Option<u64> {
+        let site = self.steps.get(instruction)?.site()?;
+        self.frame.probe(site, site.operator().multiply_adds?).ok()
+    }
+
+    /// As `execute_observed`, but cancels a call that would take more instructions than `limit`.
     pub(crate) fn observe_within(
         &mut self,
         limit: Option<usize>,
@@ -60,7 +68,6 @@ impl Executed<'_> {
     /// convolution or attention.
     #[cfg(feature = "std")]
     pub fn multiply_adds(&self) -> Option<u64> {
-        let site = self.method.steps[self.instruction].site()?;
-        self.method.frame.probe(site, site.operator().multiply_adds?).ok()
+        self.method.multiply_adds(self.instruction)
     }
 }

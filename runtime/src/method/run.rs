@@ -21,8 +21,8 @@ pub enum Progress {
 impl<'a> Method<'a> {
     /// Makes a call with the inputs that have been set, or finishes one that is paused.
     ///
-    /// After an error the method can be called again, but its state holds unspecified elements
-    /// until [`reset`](Self::reset).
+    /// A call that fails may have written some of the state. Later calls are then refused until that
+    /// is [set](Self::set_state) or [reset](Self::reset).
     pub fn execute(&mut self) -> Result<(), RunError> {
         while self.execute_at_most(usize::MAX)? != Progress::Finished {}
         Ok(())
@@ -47,6 +47,7 @@ impl<'a> Method<'a> {
             match self.run(step, next) {
                 Ok(following) => next = following,
                 Err(cause) => {
+                    self.phase = Phase::Paused { next };
                     self.cancel();
                     return Err(RunError::Instruction {
                         instruction: next,
@@ -94,7 +95,9 @@ impl<'a> Method<'a> {
     }
 
     fn use_up_inputs(&mut self) -> Result<(), RunError> {
-        if let Some(input) = self.input_is_set.iter().position(|set| !set) {
+        if self.is_spoiled {
+            return Err(RunError::SpoiledState);
+        } else if let Some(input) = self.input_is_set.iter().position(|set| !set) {
             return Err(RunError::InputNotSet { input });
         }
         self.input_is_set.fill(false);

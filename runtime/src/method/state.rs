@@ -11,6 +11,8 @@ impl Method<'_> {
     /// Stock ExecuTorch leaves initial values out by default. Such state starts at zero.
     pub fn reset(&mut self) -> Result<(), LoadError> {
         self.cancel();
+        (0..self.meta.values().len()).for_each(|value| self.frame.set_spoiled(value, false));
+        self.is_spoiled = false;
         initialise_state(&self.meta, &mut self.frame)
     }
 
@@ -21,13 +23,21 @@ impl Method<'_> {
             bytes.copy_from_slice(state.bytes()?);
             Ok(())
         };
-        overwrite().map_err(|cause| RunError::Value { value, cause })
+        overwrite().map_err(|cause| RunError::Value { value, cause })?;
+        if self.is_spoiled {
+            self.frame.set_spoiled(value, false);
+            self.is_spoiled = (0..self.meta.values().len()).any(|it| self.frame.is_spoiled(it));
+        }
+        Ok(())
     }
 
     /// Abandons any call that is under way, and forgets the inputs that have been set. State that
-    /// the call had begun to write stays as it is, so [`reset`](Self::reset) a stateful method.
+    /// the call may have written must be set or reset before the next.
     #[inline(never)]
     pub fn cancel(&mut self) {
+        if let Phase::Paused { next } = self.phase {
+            self.spoil_state(next);
+        }
         self.phase = Phase::AwaitingInputs;
         self.input_is_set.fill(false);
         // Stock programs rewind a loop's counter only when the loop ends.

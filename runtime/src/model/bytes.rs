@@ -11,7 +11,7 @@ use std::vec::Vec;
 
 use memmap2::{Mmap, MmapMut};
 
-/// What cannot be mapped is held in memory, and may never end.
+/// What has no length may never end.
 const MAX_PIPED_BYTES: u64 = 1 << 30;
 
 /// The content of a file, at an address that suits a program.
@@ -19,16 +19,14 @@ const MAX_PIPED_BYTES: u64 = 1 << 30;
 pub struct Bytes(Mmap);
 
 impl Bytes {
-    /// Maps a file, or reads it if it is a pipe or the like.
-    ///
-    /// A mapped file must not be changed in place. Replacing it, as `arenite compile` does, is fine.
+    /// Reads a file or a pipe. What later becomes of the file does not matter.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        let file = File::open(path)?;
-        if file.metadata()?.is_file() {
-            // SAFETY: sound unless another process writes the file, which the docs above rule out.
-            if let Ok(mapping) = unsafe { Mmap::map(&file) } {
-                return Ok(Self(mapping));
-            }
+        let mut file = File::open(path)?;
+        // The files of `/proc` give no length.
+        if let len @ 1.. = file.metadata().map(|it| if it.is_file() { it.len() } else { 0 })? {
+            let mut pages = Pages::zeroed(len.try_into().map_err(io::Error::other)?)?;
+            file.read_exact(&mut pages)?;
+            return pages.0.make_read_only().map(Self);
         }
         let mut content = Vec::new();
         if file.take(MAX_PIPED_BYTES + 1).read_to_end(&mut content)? as u64 > MAX_PIPED_BYTES {
@@ -36,6 +34,17 @@ impl Bytes {
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
         }
         Self::copy_of(&content)
+    }
+
+    /// Maps a file, so that processes share its pages and the system may drop them.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may write to the file or shorten it while the bytes live, as `cp` over it would. That
+    /// changes a model's answers, or kills the process. Renaming another file over it is fine.
+    pub unsafe fn map(path: impl AsRef<Path>) -> io::Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Mmap::map(&File::open(path)?) }.map(Self)
     }
 
     /// An aligned copy of `bytes`.

@@ -39,6 +39,10 @@ pub enum ModelError {
          supply the file that was exported with it"
     )]
     WeightMismatch { name: String, expected: String, found: String },
+    #[error(
+        "the program takes strides of a tensor that is not row-major; run `arenite compile` on it first"
+    )]
+    StridesOfDimOrder,
     #[error("the program asks for {bytes} bytes of memory, more than this machine will give")]
     OutOfMemory { bytes: u64 },
     #[error("cannot start {threads} threads ({cause}); ask for fewer")]

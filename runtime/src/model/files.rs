@@ -23,6 +23,8 @@ pub struct ProgramFiles {
     weights: Arc<BTreeMap<Vec<u8>, WeightEntry>>,
     /// Whether the program is within the limits, once that is known.
     admission: OnceLock<Result<(), LoadError>>,
+    /// The same for its checksum.
+    integrity: Arc<OnceLock<Result<(), LoadError>>>,
 }
 
 /// A `.ptd` file, and a position among its entries.
@@ -30,7 +32,8 @@ type WeightEntry = (Arc<Bytes>, usize);
 
 impl From<Bytes> for ProgramFiles {
     fn from(program: Bytes) -> Self {
-        Self { program: Arc::new(program), weights: Arc::default(), admission: OnceLock::new() }
+        let (weights, admission, integrity) = Default::default();
+        Self { program: Arc::new(program), weights, admission, integrity }
     }
 }
 
@@ -63,6 +66,14 @@ impl ProgramFiles {
         let program = Program::parse(bytes)?;
         (*self.admission.get_or_init(|| expansion::check(&program, bytes.len())))?;
         Ok(program.with_external_data(self))
+    }
+
+    /// Checks the program's checksum, if it has one. Loading a [`Model`](super::Model) does so.
+    pub fn check_integrity(&self) -> Result<(), LoadError> {
+        match *self.integrity.get_or_init(|| self.program()?.check_integrity()) {
+            Err(LoadError::NoChecksum) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// The method of this name. The error lists the methods that there are.

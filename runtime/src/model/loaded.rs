@@ -13,6 +13,7 @@ use crate::format::{Indices, TensorMeta};
 use crate::limits::MAX_MEMORY_BYTES;
 use crate::{
     DType, EValue, MemoryManager, Method, MethodMeta, OperatorSet, Requirements, RunError, Shape,
+    usage,
 };
 
 self_cell! {
@@ -49,6 +50,10 @@ impl Loaded {
         operators: OperatorSet<'_>,
     ) -> Result<Self, ModelError> {
         let (meta, needs) = (files.method(method)?, files.requirements(method, operators)?);
+        files.check_integrity()?;
+        if usage::strides_another_dim_order(&meta) {
+            return Err(ModelError::StridesOfDimOrder);
+        }
         let memory = MutBorrow::new(Memory::for_method(&meta, needs)?);
         let storage = Storage { files: files.clone(), memory, named_state: named_state(&meta) };
         Self::try_new(storage, |storage| {
@@ -77,6 +82,9 @@ impl Loaded {
                     && let EValue::Tensor(state) = other.value(from)?
                 {
                     method.set_state(value, state)?;
+                    if other.has_spoiled(from) {
+                        method.spoil(value);
+                    }
                 }
             }
             Ok(())

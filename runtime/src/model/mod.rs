@@ -49,7 +49,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// Maps a `.pte` or `.bpte` file, and loads its method `forward`.
+    /// Reads a `.pte` or `.bpte` file, and loads its method `forward`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ModelError> {
         Self::load(Bytes::open(path)?, "forward", ops::ALL)
     }

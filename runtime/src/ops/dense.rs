@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::engine::{Result, expect_size};
 use crate::linalg::Axis;
-use crate::{Call, Element, KernelError};
+use crate::{Call, DType, Element, KernelError, StaticCall, TensorMut};
 
 /// Evaluates `$body` with `$T` standing for a float type, and refuses other dtypes.
 macro_rules! with_real {
@@ -48,6 +48,33 @@ pub(super) fn optional_data<'c, T: Element>(
 pub(super) fn scratch<'c, T: Pod>(call: &'c Call<'_>, len: usize) -> Result<&'c mut [T]> {
     let short = KernelError::Invalid("a size is past its bound; export a higher bound");
     call.scratch().get_mut(..len).ok_or(short)
+}
+
+/// The floats of scratch in which to sum into a tensor. Sums of 16-bit floats would stall in their
+/// own dtype: at 256 in `bfloat16`.
+pub(super) fn widened_len(dtype: DType, numel: usize) -> usize {
+    if dtype.is_float() && dtype.size() == 2 { numel } else { 0 }
+}
+
+/// The same in bytes, for argument 0.
+pub(super) fn widened_bytes(call: &StaticCall<'_>) -> Result<usize> {
+    let tensor = call.tensor(0)?;
+    Ok(widened_len(tensor.dtype(), tensor.numel()).saturating_mul(size_of::<f32>()))
+}
+
+/// Lets `update` change `out`, by way of a copy in `wide` unless that is empty.
+pub(super) fn update_widened(
+    mut out: TensorMut<'_>,
+    wide: &mut [f32],
+    update: &mut dyn FnMut(TensorMut<'_>) -> Result,
+) -> Result {
+    if wide.is_empty() {
+        return update(out);
+    }
+    out.elements().load(0, wide);
+    update(TensorMut { dtype: DType::F32, bytes: bytemuck::cast_slice_mut(wide) })?;
+    out.store(0, wide);
+    Ok(())
 }
 
 /// `len` elements of the output at this position, which is scratch that is planned into the arena.

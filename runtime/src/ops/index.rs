@@ -1,10 +1,13 @@
 //! NumPy's advanced indexing: `x[:, rows, columns]` and `x[mask] = y`.
 
+use super::dense::{scratch, update_widened, widened_bytes, widened_len};
 use super::engine::{
     CHUNK, Elements, Lane, Result, View, copy_run, expect_shape, require, spliced,
 };
 use crate::shape::{numel, wrap_index};
-use crate::{Call, DType, KernelError, MAX_RANK, Operator, Shape, Tensor, TensorList, TensorMut};
+use crate::{
+    Call, DType, KernelError, MAX_RANK, Operator, Shape, StaticCall, Tensor, TensorList, TensorMut,
+};
 
 operators! {
     INDEX = Operator::new(
@@ -15,12 +18,14 @@ operators! {
         "aten::index_put.out(reuse Tensor self, Tensor?[] indices, Tensor values, \
          bool accumulate=False, out Tensor out)",
         |call| put(call, call.copy_to_output(0, 4)?),
-    );
+    )
+    .with_scratch(scratch_bytes);
     INDEX_PUT_IN_PLACE = Operator::new(
         "aten::index_put_(inout Tensor self, Tensor?[] indices, Tensor values, \
          bool accumulate=False)",
         |call| put(call, call.output_as_is(0)?),
-    );
+    )
+    .with_scratch(scratch_bytes);
 }
 
 const TOO_MANY: &str = "there are more indices than dimensions";
@@ -148,8 +153,17 @@ fn index(call: &Call<'_>) -> Result {
     })
 }
 
+fn scratch_bytes(call: &StaticCall<'_>) -> Result<usize> {
+    if call.scalar(3)?.to_bool() { widened_bytes(call) } else { Ok(0) }
+}
+
+fn put(call: &Call<'_>, out: TensorMut<'_>) -> Result {
+    let wide = if call.bool(3)? { widened_len(out.dtype(), out.numel()) } else { 0 };
+    update_widened(out, scratch(call, wide)?, &mut |out| put_into(call, out))
+}
+
 /// Where an element is picked twice, the last value stays, or all are added in order.
-fn put(call: &Call<'_>, mut out: TensorMut<'_>) -> Result {
+fn put_into(call: &Call<'_>, mut out: TensorMut<'_>) -> Result {
     let (selection, tensor, accumulate) = (Selection::new(call)?, call.tensor(2)?, call.bool(3)?);
     let (values, view) =
         (Elements::of(&tensor)?, View::broadcast(&tensor.shape(), &selection.shape)?);

@@ -2,6 +2,7 @@
 //! each group of columns in it.
 
 use super::engine::{Elements, Result, expect_shape, expect_size, require, to_index};
+use crate::linalg::Total;
 use crate::{Call, DType, KernelError, Operator};
 
 macro_rules! embedding {
@@ -130,9 +131,10 @@ fn mixed_linear(call: &Call<'_>) -> Result {
     let (input, mut out) =
         (Elements::of(&call.tensor(0)?)?, call.output(5, &[rows, weights.rows])?);
     for at in 0..out.numel() {
-        let (line, mut sum) = (input.skip(at / weights.rows * depth), 0.0);
-        weights.for_each_in_row(at % weights.rows, |k, weight| sum += line.get::<f32>(k) * weight);
-        out.set(at, sum);
+        let (line, mut sum) = (input.skip(at / weights.rows * depth), Total::default());
+        weights
+            .for_each_in_row(at % weights.rows, |k, weight| sum.add(line.get::<f32>(k) * weight));
+        out.set(at, sum.value());
     }
     Ok(())
 }
@@ -151,7 +153,7 @@ fn mixed_mm(call: &Call<'_>) -> Result {
             let integer = f32::from(weights.integer(k * weights.columns + column));
             line.get::<f32>(k) * (integer - zero_point) * weights.scales.get::<f32>(k)
         };
-        out.set(at, (0..depth).fold(0.0, |sum, k| sum + term(k)));
+        out.set(at, Total::of((0..depth).map(term)));
     }
     Ok(())
 }

@@ -245,29 +245,38 @@ fn add_line<F: Float, const N: usize>(
     columns: &[[(usize, F); N]],
 ) {
     match bytemuck::try_cast_slice::<_, F>(line.bytes) {
-        Ok(pixels) if line.dtype == F::DTYPE => add_pixels(sums, weight, columns, |at| pixels[at]),
-        _ => add_pixels(sums, weight, columns, |at| line.get(at)),
+        Ok(pixels) if line.dtype == F::DTYPE => {
+            add_pixels(sums, (weight, F::DTYPE), columns, |at| pixels[at]);
+        }
+        _ => add_pixels(sums, (weight, line.dtype), columns, |at| line.get(at)),
     }
 }
 
+#[inline(always)]
 fn add_pixels<F: Float, const N: usize>(
     sums: &mut [F],
-    weight: F,
+    (weight, dtype): (F, DType),
     columns: &[[(usize, F); N]],
     pixel: impl Fn(usize) -> F,
 ) {
     for (sum, taps) in sums.iter_mut().zip(columns) {
         let across = taps.map(|(at, weight)| pixel(at) * weight);
-        *sum = *sum + weight * across[1..].iter().fold(across[0], |total, &term| total + term);
+        let across = across[1..].iter().fold(across[0], |total, &term| total + term);
+        *sum = *sum + weight * after_pass(dtype, across);
     }
 }
 
-/// An image of bytes is rounded and saturated.
-fn write_pixels<F: Float>(out: &mut TensorMut<'_>, start: usize, pixels: &mut [F]) {
-    if out.dtype() == DType::U8 {
-        let byte = |x: F| lesser(greater(x + F::from_f64(0.5), F::default()), F::from_f64(255.0));
-        pixels.iter_mut().for_each(|x| *x = byte(*x));
+/// PyTorch rounds and saturates an image of bytes after the pass across it, and after the one down.
+#[inline(always)]
+fn after_pass<F: Float>(dtype: DType, x: F) -> F {
+    if dtype != DType::U8 {
+        return x;
     }
+    lesser(greater(x + F::from_f64(0.5), F::default()), F::from_f64(255.0)).floor()
+}
+
+fn write_pixels<F: Float>(out: &mut TensorMut<'_>, start: usize, pixels: &mut [F]) {
+    pixels.iter_mut().for_each(|x| *x = after_pass(out.dtype(), *x));
     out.store(start, pixels);
 }
 
@@ -281,7 +290,7 @@ fn antialias<F: Float>(call: &Call<'_>, radius: F, filter: fn(F) -> F) -> Result
         for (line, weight) in down.window(row % down.to, radius, filter) {
             let line = input.skip((row / down.to * down.from + line) * across.from);
             let term = |sum, (at, weight)| sum + line.get::<F>(at) * weight;
-            sum = sum + weight * columns.clone().fold(F::default(), term);
+            sum = sum + weight * after_pass(line.dtype, columns.clone().fold(F::default(), term));
         }
         write_pixels(&mut out, at, &mut [sum]);
     }

@@ -1,6 +1,6 @@
 //! Reading and writing elements whose position along one dimension comes from an index tensor.
 
-use super::dense::scratch;
+use super::dense::{scratch, update_widened, widened_bytes, widened_len};
 use super::engine::{
     Elements, Lane, Result, View, copy_run, expect_rank, greater, lesser, require, to_index,
 };
@@ -26,25 +26,31 @@ operators! {
         "aten::scatter_add.out(reuse Tensor self, int dim, Tensor index, Tensor src, \
          out Tensor out)",
         |call| scatter(call, Combine::Sum, 4),
-    );
+    )
+    .with_scratch(widened_bytes);
     SCATTER_REDUCE = Operator::new(
         "aten::scatter.reduce_out(reuse Tensor self, int dim, Tensor index, Tensor src, \
          str reduce, out Tensor out)",
         |call| scatter(call, Combine::named(call)?, 5),
     )
+    .with_scratch(widened_bytes)
     .not_in_stock();
     SCATTER_VALUE_REDUCE = Operator::new(
         "aten::scatter.value_reduce_out(reuse Tensor self, int dim, Tensor index, Scalar value, \
          str reduce, out Tensor out)",
         |call| scatter(call, Combine::named(call)?, 5),
     )
+    .with_scratch(widened_bytes)
     .not_in_stock();
     SCATTER_REDUCE_TWO = Operator::new(
         "aten::scatter_reduce.two_out(reuse Tensor self, int dim, Tensor index, Tensor src, \
          str reduce, bool include_self=True, out Tensor out)",
         scatter_reduce,
     )
-    .with_scratch(|call| Ok(call.tensor(0)?.numel().saturating_mul(size_of::<u32>())))
+    .with_scratch(|call| {
+        let counts = call.tensor(0)?.numel().saturating_mul(size_of::<u32>());
+        Ok(counts.saturating_add(widened_bytes(call)?))
+    })
     .not_in_stock();
 }
 
@@ -136,8 +142,13 @@ impl Combine {
 }
 
 fn scatter(call: &Call<'_>, combine: Combine, out: usize) -> Result {
-    let mut out = call.copy_to_output(0, out)?;
-    with_lane!(out.dtype(), L => spread::<L>(call, &mut out, &mut |_| combine))
+    let out = call.copy_to_output(0, out)?;
+    let wide = if combine == Combine::Replace { 0 } else { widened_len(out.dtype(), out.numel()) };
+    update_widened(
+        out,
+        scratch(call, wide)?,
+        &mut |mut out| with_lane!(out.dtype(), L => spread::<L>(call, &mut out, &mut |_| combine)),
+    )
 }
 
 /// Sends the values of argument 3, a tensor or a number, to their targets in order.
@@ -146,8 +157,9 @@ fn spread<L: Lane>(
     out: &mut TensorMut<'_>,
     combine: &mut dyn FnMut(usize) -> Combine,
 ) -> Result {
+    let dtype = call.tensor(0)?.dtype();
     let (targets, number) =
-        (Targets::new(call)?, call.scalar(3).map(|number| out.dtype().convert::<L>(number)));
+        (Targets::new(call)?, call.scalar(3).map(|number| dtype.convert::<L>(number)));
     let (source, view) = match &number {
         Ok(number) => (
             Tensor::new(&[], core::slice::from_ref(number))?,
@@ -163,11 +175,16 @@ fn spread<L: Lane>(
     Ok(())
 }
 
-/// The scratch counts the values that each element has received.
 fn scatter_reduce(call: &Call<'_>) -> Result {
-    let (combine, include_self, mut out) =
-        (Combine::named(call)?, call.bool(5)?, call.copy_to_output(0, 6)?);
-    let counts: &mut [u32] = scratch(call, out.numel())?;
+    let out = call.copy_to_output(0, 6)?;
+    let scratch = scratch::<u32>(call, out.numel() + widened_len(out.dtype(), out.numel()))?;
+    let (counts, wide) = scratch.split_at_mut(out.numel());
+    update_widened(out, bytemuck::cast_slice_mut(wide), &mut |out| reduce_into(call, out, counts))
+}
+
+/// `counts` is for the values that each element has received.
+fn reduce_into(call: &Call<'_>, mut out: TensorMut<'_>, counts: &mut [u32]) -> Result {
+    let (combine, include_self) = (Combine::named(call)?, call.bool(5)?);
     counts.fill(include_self.into());
     with_lane!(out.dtype(), L => {
         spread::<L>(call, &mut out, &mut |at| {

@@ -11,8 +11,8 @@ use arenite_runtime::format::{Instruction, TensorMeta, Value};
 use arenite_runtime::{LoadError, MethodMeta, Role, Scalar, ops};
 
 use super::flow::{Event, Flow, Jump, Touch};
-use crate::operands::operands;
-use crate::state::state_without_initial_value;
+use arenite_runtime::usage::operands;
+use arenite_runtime::usage::state_of;
 
 /// Some of a tensor's bytes, over some steps.
 #[derive(Clone)]
@@ -70,7 +70,8 @@ impl Timeline {
 
 /// The tensors in the arenas that last from one call to the next.
 pub(super) fn lasting_tensors<'a>(meta: &MethodMeta<'a>) -> Result<Vec<TensorMeta<'a>>, LoadError> {
-    let mut lasting = state_without_initial_value(meta)?;
+    let mut lasting = state_of(meta)?;
+    lasting.retain(|tensor| !tensor.has_data() && tensor.numel() > 0);
     for tensor in meta.tensors() {
         lasting.extend(Some(tensor?).filter(|it| it.allocation().is_some() && it.has_data()));
     }

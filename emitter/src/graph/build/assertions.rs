@@ -130,6 +130,11 @@ impl Builder {
         self.fail_unless(holds, message)
     }
 
+    /// Makes the call fail with this message if `truth` holds.
+    pub(crate) fn fail_if(&mut self, truth: ValueId, message: &str) -> Result<()> {
+        self.cond(truth, |b| b.fail(message).map(|()| Vec::new()), |_| Ok(Vec::new())).map(drop)
+    }
+
     fn fail_unless(&mut self, truth: ValueId, message: &str) -> Result<()> {
         self.cond(truth, |_| Ok(Vec::new()), |b| b.fail(message).map(|()| Vec::new())).map(drop)
     }

@@ -14,8 +14,26 @@ impl Graph {
     /// Shows `rule` each node in order, with earlier replacements made in its arguments and its
     /// blocks. The rule may build other nodes and give the values that replace the outputs.
     pub(crate) fn rewrite(
+        self,
+        operators: OperatorSet<'_>,
+        rule: impl FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>,
+    ) -> Result<Self> {
+        self.rebuild(operators, |_| Ok(Vec::new()), rule)
+    }
+
+    /// Builds nodes ahead of all others. `first` gives values, each with what replaces it after them.
+    pub(crate) fn prepend(
+        self,
+        operators: OperatorSet<'_>,
+        first: impl FnOnce(&mut Builder) -> Result<Vec<(ValueId, ValueId)>>,
+    ) -> Result<Self> {
+        self.rebuild(operators, first, |_, _| Ok(None))
+    }
+
+    fn rebuild(
         mut self,
         operators: OperatorSet<'_>,
+        first: impl FnOnce(&mut Builder) -> Result<Vec<(ValueId, ValueId)>>,
         rule: impl FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>,
     ) -> Result<Self> {
         let nodes = mem::take(&mut self.nodes);
@@ -23,7 +41,7 @@ impl Graph {
         let mut b = Builder { graph: self, ..Builder::with_operators(operators) };
         inputs.into_iter().for_each(|input| b.learn_sizes(input));
 
-        let mut rewriter = Rewriter { rule, replacements: HashMap::new() };
+        let mut rewriter = Rewriter { rule, replacements: first(&mut b)?.into_iter().collect() };
         rewriter.nodes(&mut b, nodes)?;
         let Graph { inputs, weights, outputs, .. } = &mut b.graph;
         let states = weights.iter_mut().map(|weight| &mut weight.next);

@@ -3,7 +3,7 @@
 use arenite_runtime::ops::fused::attention_scratch_len;
 use arenite_runtime::{DType, OperatorSet};
 
-use super::matching::{call, is_f32, maker, terms, unscaled};
+use super::matching::{call, is_f32, maker, number, terms, unscaled};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, Graph, TensorType, ValueId};
 use crate::passes::simplify::{unpermuted, viewed};
@@ -34,7 +34,7 @@ struct Attention {
     query: ValueId,
     transposed_key: ValueId,
     value: ValueId,
-    mask: Option<ValueId>,
+    mask: Option<Mask>,
     scale: f64,
     /// Batch, heads, queries and keys.
     scores: [Dim; 4],
@@ -46,12 +46,7 @@ impl Attention {
             return None;
         };
         let ty = b.ty(*input).ok().filter(|ty| ty.dtype == DType::F32)?;
-        let (scores, mask) = match terms(b, maker(b, *input)?) {
-            Some([scores, mask]) => {
-                (scores.value()?, Some(mask.value().filter(|&mask| is_f32(b, mask))?))
-            }
-            None => (*input, None),
-        };
+        let (scores, mask) = Mask::of(b, *input).map_or((*input, None), |(x, it)| (x, Some(it)));
         let (scores, scale) = unscaled(b, scores);
         let product = viewed(b, scores);
         let ("aten::bmm", &[Arg::Value(query), Arg::Value(transposed_key)]) = maker(b, product)?
@@ -68,8 +63,9 @@ impl Attention {
             && has_flat_dims(weights)
             && is_filled(&dims[1])
             && is_filled(&b.ty(query).ok()?.dim(2).ok()?)
-            && mask
-                .is_none_or(|mask| b.ty(mask).is_ok_and(|mask| mask.dims.last() == Some(&dims[3])));
+            && mask.is_none_or(|mask| {
+                b.ty(mask.tensor).is_ok_and(|ty| ty.dims.last() == Some(&dims[3]))
+            });
         fits.then_some(Self { query, transposed_key, value, mask, scale, scores: dims })
     }
 
@@ -80,10 +76,7 @@ impl Attention {
         let query = Operand::of(b, self.query, dims(&queries, &key_len), [0, 1, 2, 3])?;
         let key = Operand::of(b, self.transposed_key, dims(&key_len, &keys), [0, 1, 3, 2])?;
         let value = Operand::of(b, self.value, dims(&keys, &value_len), [0, 1, 2, 3])?;
-        let mask = self
-            .mask
-            .map(|mask| b.view(mask, at_rank_4(&b.ty(mask)?).into_iter().flatten()))
-            .transpose()?;
+        let mask = self.mask.map(|mask| mask.build(b)).transpose()?;
 
         let bounds =
             TensorType::new(DType::F32, [queries.clone(), keys, key_len, value_len.clone()])
@@ -98,6 +91,38 @@ impl Attention {
             b.call_many("arenite::attention", args, vec![result, super::layers::scratch(scratch)])?;
         let result = b.permute(outputs[0], &SWAP_HEADS)?;
         if value.scale == 1.0 { Ok(result) } else { b.mul(result, value.scale) }
+    }
+}
+
+/// Floats that are added to the scores, or truths that choose between them and -∞.
+#[derive(Clone, Copy)]
+struct Mask {
+    tensor: ValueId,
+    /// Whether a truth hides its score, as in `masked_fill`.
+    hides: bool,
+}
+
+impl Mask {
+    /// The scores before their mask, and the mask.
+    fn of(b: &Builder, masked: ValueId) -> Option<(ValueId, Self)> {
+        let is_hidden = |arg| number(b, arg) == Some(f64::NEG_INFINITY);
+        let (scores, tensor, hides) = match maker(b, masked)? {
+            ("aten::where", [mask, scores, other]) if is_hidden(other) => (scores, mask, false),
+            ("aten::where", [mask, other, scores]) if is_hidden(other) => (scores, mask, true),
+            call => {
+                let [scores, mask] = terms(b, call)?;
+                let tensor = mask.value().filter(|&mask| is_f32(b, mask))?;
+                return Some((scores.value()?, Self { tensor, hides: false }));
+            }
+        };
+        let tensor =
+            tensor.value().filter(|&it| b.ty(it).is_ok_and(|ty| ty.dtype == DType::Bool))?;
+        Some((scores.value()?, Self { tensor, hides }))
+    }
+
+    fn build(self, b: &mut Builder) -> Result<ValueId> {
+        let mask = if self.hides { b.unary("logical_not", self.tensor)? } else { self.tensor };
+        b.view(mask, at_rank_4(&b.ty(mask)?).into_iter().flatten())
     }
 }
 

@@ -1,6 +1,8 @@
 //! `f32` layers, on weights that are not padded and with no scratch.
 
+use super::sweep::Strip;
 use super::{Result, Sweep};
+use crate::linalg::sum::{SHORT, Total};
 use crate::memory::Stream;
 
 /// How many outputs of a dense layer share each load of an input.
@@ -20,6 +22,9 @@ impl Layer<'_> {
         let sweep = &self.sweep;
         let (depth, step) = (sweep.depth(), sweep.channel_step());
         sweep.for_each_pixel(stream, |strip, input, out| {
+            if depth > SHORT {
+                return self.long_dense(strip, input, out);
+            }
             for (block, out) in out.chunks_mut(ROWS).enumerate() {
                 // A short block does its last row again.
                 let starts =
@@ -40,9 +45,36 @@ impl Layer<'_> {
         })
     }
 
+    /// One pixel of a layer whose running sums would drift.
+    #[inline(never)]
+    fn long_dense(&self, strip: &Strip, input: &[f32], out: &mut [f32]) {
+        let step = self.sweep.channel_step();
+        for (slot, row) in out.iter_mut().zip(self.weights.chunks(self.sweep.depth())) {
+            let mut total = Total::default();
+            self.sweep.for_each_run(strip, |mut at, part| {
+                for weights in row[part].chunks(SHORT) {
+                    total.add(weights.iter().fold(0.0, |sum, weight| {
+                        at += step;
+                        sum + input[at - step] * weight
+                    }));
+                }
+            });
+            *slot = total.value();
+        }
+        self.finish(out);
+    }
+
     /// The weights are `[taps, channels]`.
     pub(crate) fn depthwise(&self, stream: &mut Stream<'_, f32, f32>) -> Result {
         self.sweep.for_each_pixel(stream, |strip, input, sums| {
+            if self.sweep.taps() > SHORT {
+                let (columns, channels) = (self.sweep.width.kernel, sums.len());
+                let weight = |[row, column]: [usize; 2], channel: usize| {
+                    self.weights[(row * columns + column) * channels + channel]
+                };
+                strip.long_sums(input, weight, sums);
+                return self.finish(sums);
+            }
             sums.fill(0.0);
             strip.for_each_tap(|start, [row, column]| {
                 let tap = row * self.sweep.width.kernel + column;

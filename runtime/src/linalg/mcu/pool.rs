@@ -4,6 +4,7 @@ use super::sweep::Strip;
 use super::{Result, Sweep};
 use crate::Element;
 use crate::linalg::int8::Term;
+use crate::linalg::sum::SHORT;
 use crate::linalg::{Axis, Number};
 use crate::memory::Stream;
 use crate::simd::integer::Levels;
@@ -26,10 +27,14 @@ pub(crate) fn max<T: Element + Number + PartialOrd>(
 
 pub(crate) fn average(sweep: &Sweep, padded: bool, stream: &mut Stream<'_, f32, f32>) -> Result {
     sweep.for_each_pixel(stream, |strip, input, sums| {
-        sums.fill(0.0);
-        strip.for_each_tap(|start, _| {
-            sums.iter_mut().zip(&input[start..]).for_each(|(sum, value)| *sum += value);
-        });
+        if sweep.taps() > SHORT {
+            strip.long_sums(input, |_, _| 1.0, sums);
+        } else {
+            sums.fill(0.0);
+            strip.for_each_tap(|start, _| {
+                sums.iter_mut().zip(&input[start..]).for_each(|(sum, value)| *sum += value);
+            });
+        }
         let divisor = divisor(sweep, strip, padded);
         sums.iter_mut().for_each(|sum| *sum /= divisor);
     })

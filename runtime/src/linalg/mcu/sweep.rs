@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::Result;
 use crate::Element;
-use crate::linalg::Axis;
+use crate::linalg::{Axis, Total};
 use crate::memory::Stream;
 
 /// A window that slides over a batch of images, row by row. Only the batch may be empty.
@@ -166,6 +166,23 @@ impl Strip {
             compute(input, out);
         }
         Ok(())
+    }
+
+    /// Each channel's sum over a window too large for a running one. `weight` takes a tap's row and
+    /// column, and the channel.
+    pub(super) fn long_sums(
+        &self,
+        input: &[f32],
+        weight: impl Fn([usize; 2], usize) -> f32,
+        sums: &mut [f32],
+    ) {
+        for (channel, sum) in sums.iter_mut().enumerate() {
+            let mut total = Total::default();
+            self.for_each_tap(|start, tap| {
+                total.add(input[start + channel] * weight(tap, channel))
+            });
+            *sum = total.value();
+        }
     }
 
     /// Visits each tap of a window, giving its first element, and its row and column.

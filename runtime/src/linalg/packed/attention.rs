@@ -25,14 +25,47 @@ pub(crate) struct Attention {
 
 /// Rows that are each `step` after the one before.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Strided<'a> {
-    pub(crate) values: &'a [f32],
+pub(crate) struct Strided<'a, T = f32> {
+    pub(crate) values: &'a [T],
     pub(crate) step: usize,
 }
 
-impl Strided<'_> {
+impl<T> Strided<'_, T> {
     pub(crate) fn skip(self, rows: usize) -> Self {
         Self { values: &self.values[rows * self.step..], ..self }
+    }
+}
+
+/// What changes the scores, with a row for each query.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mask<'a> {
+    Added(Strided<'a>),
+    /// A zero makes its score -∞, even if that was NaN.
+    Seen(Strided<'a, u8>),
+}
+
+impl Mask<'_> {
+    pub(crate) fn skip(self, rows: usize) -> Self {
+        match self {
+            Self::Added(terms) => Self::Added(terms.skip(rows)),
+            Self::Seen(flags) => Self::Seen(flags.skip(rows)),
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, scores: &mut [f32]) {
+        match self {
+            Self::Added(terms) => {
+                for (score, term) in scores.iter_mut().zip(terms.values) {
+                    *score += term;
+                }
+            }
+            Self::Seen(flags) => {
+                for (score, &flag) in scores.iter_mut().zip(flags.values) {
+                    *score = if flag == 0 { f32::NEG_INFINITY } else { *score };
+                }
+            }
+        }
     }
 }
 
@@ -56,7 +89,7 @@ impl Attention {
         &self,
         level: Level,
         [query, key, value]: [Strided<'_>; 3],
-        (scale, mask): (f32, Option<Strided<'_>>),
+        (scale, mask): (f32, Option<Mask<'_>>),
         out: Matrix<'_>,
         scratch: &mut [f32],
     ) {
@@ -86,7 +119,7 @@ impl Attention {
         &self,
         level: Level,
         [query, key, value]: [Strided<'_>; 3],
-        (scale, mask): (f32, Option<Strided<'_>>),
+        (scale, mask): (f32, Option<Mask<'_>>),
         mut out: Matrix<'_>,
         scores: &mut [f32],
     ) {
@@ -150,7 +183,7 @@ struct Weigh<'a> {
     scores: &'a mut [f32],
     step: usize,
     keys: usize,
-    mask: Option<Strided<'a>>,
+    mask: Option<Mask<'a>>,
 }
 
 impl Kernel for Weigh<'_> {
@@ -164,16 +197,7 @@ impl Kernel for Weigh<'_> {
         {
             let row = &mut row[..self.keys];
             if let Some(mask) = self.mask {
-                let mask = &mask.values[i * mask.step..][..row.len()];
-                simd.for_each_vector(
-                    row.len(),
-                    #[inline(always)]
-                    |lanes| {
-                        let sum = simd.load_partial(&row[lanes.clone()])
-                            + simd.load_partial(&mask[lanes.clone()]);
-                        simd.store_partial(sum, &mut row[lanes]);
-                    },
-                );
+                mask.skip(i).apply(row);
             }
             let max = greatest(simd, row);
             *scale = 1.0 / exponentiate(simd, row, max, true);

@@ -19,7 +19,7 @@ mod winograd;
 
 pub use activation::Function;
 pub(crate) use activation::{Activation, Epilogue};
-pub(crate) use attention::{Attention, Strided};
+pub(crate) use attention::{Attention, Mask, Strided};
 pub(crate) use conv::{Dense, linear};
 pub(crate) use depthwise::depthwise;
 pub(crate) use winograd::Points;

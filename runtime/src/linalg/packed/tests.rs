@@ -196,7 +196,7 @@ proptest! {
         let [query, key, value, mask] = [&query, &key, &value, &mask].map(|values| Strided { values: &values[..], step: STEP });
         for level in Level::available() {
             let (mut out, mut scratch) = (junk(want.len()), junk(attention.scratch_len()));
-            let (scoring, rows) = ((1.0 / 32.0, masked.then_some(mask)), Matrix::with_step([queries, value_len], STEP, &mut out));
+            let (scoring, rows) = ((1.0 / 32.0, masked.then_some(Mask::Added(mask))), Matrix::with_step([queries, value_len], STEP, &mut out));
             attention.run(level, [query, key, value], scoring, rows, &mut scratch);
             assert_close(&out, &want, 1e-5);
         }

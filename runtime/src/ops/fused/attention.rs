@@ -1,11 +1,11 @@
 //! Attention over a batch of heads, in either order of heads and positions.
 
 use crate::cores::{Matrix, PER_VALUE};
-use crate::linalg::packed::{Attention, Strided};
+use crate::linalg::packed::{Attention, Mask, Strided};
 use crate::ops::dense::{EMPTY, planned_scratch};
 use crate::ops::engine::{Result, expect_size};
 use crate::ops::work;
-use crate::{Call, KernelError, Tensor};
+use crate::{Call, DType, KernelError, Tensor};
 
 /// The floats of scratch that [`ATTENTION`](super::ATTENTION) needs for at most this many queries
 /// and keys, whose keys and values have these lengths.
@@ -28,7 +28,7 @@ pub(super) fn attention(call: &Call<'_>) -> Result {
     let [query, key, value] = operands.map(|operand| operand.0);
     let sizes = check(query, key, value)?;
     let mask =
-        call.optional(3, Call::tensor)?.map(|mask| Mask::new(mask, query, key)).transpose()?;
+        call.optional(3, Call::tensor)?.map(|mask| Masks::new(mask, query, key)).transpose()?;
     let result = Heads { len: value.len, heads_first: out_dim == 1, ..query };
     let out = call.output(6, &result.dims())?.data::<f32>()?;
     if out.is_empty() || key.rows == 0 {
@@ -115,12 +115,13 @@ impl Heads {
 }
 
 /// A `[batch, heads, queries, keys]` tensor, of which the first three sizes may be broadcast.
-struct Mask<'c> {
-    values: &'c [f32],
-    steps: [usize; 3],
+struct Masks<'c> {
+    first: Mask<'c>,
+    /// From one batch to the next, and from one head to the next.
+    steps: [usize; 2],
 }
 
-impl<'c> Mask<'c> {
+impl<'c> Masks<'c> {
     fn new(mask: Tensor<'c>, query: Heads, key: Heads) -> Result<Self> {
         let ([outer @ .., keys], strides) = (mask.dims::<4>()?, mask.shape().strides());
         expect_size(key.rows, keys)?;
@@ -131,11 +132,19 @@ impl<'c> Mask<'c> {
                 steps[axis] = strides[axis];
             }
         }
-        Ok(Self { values: mask.data()?, steps })
+        let [batch, head, step] = steps;
+        let first = match mask.dtype() {
+            DType::Bool => Mask::Seen(Strided { values: mask.bytes()?, step }),
+            _ => Mask::Added(Strided { values: mask.data()?, step }),
+        };
+        Ok(Self { first, steps: [batch, head] })
     }
 
-    fn head(&self, batch: usize, head: usize) -> Strided<'c> {
+    fn head(&self, batch: usize, head: usize) -> Mask<'c> {
         let start = batch * self.steps[0] + head * self.steps[1];
-        Strided { values: &self.values[start..], step: self.steps[2] }
+        match self.first {
+            Mask::Added(it) => Mask::Added(Strided { values: &it.values[start..], ..it }),
+            Mask::Seen(it) => Mask::Seen(Strided { values: &it.values[start..], ..it }),
+        }
     }
 }

@@ -38,7 +38,8 @@ operators! {
     .not_in_stock();
 
     /// Each of query, key, value and output is `[batch, heads, length, _]` or
-    /// `[batch, length, heads, _]`, as `head_dims` says. The mask is added to the scores.
+    /// `[batch, length, heads, _]`, as `head_dims` says. A mask of floats is added to the scores.
+    /// One of truths makes them -∞ where it is false.
     ATTENTION = Operator::new(
         "arenite::attention.out(Tensor query, Tensor key, Tensor value, Tensor? mask, \
          float scale, int[] head_dims, out Tensor out, out Tensor scratch)",

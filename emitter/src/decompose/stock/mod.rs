@@ -1,6 +1,8 @@
 //! Respells the calls that stock ExecuTorch has no kernel for, or whose arguments its kernels
 //! refuse or get wrong. A call that has no exact equivalent there stays as it is.
 
+mod faults;
+
 use arenite_runtime::{DType, OperatorSet, Role};
 
 use super::formula::{build, evaluate, fit};
@@ -13,6 +15,10 @@ const RULES: &[Decomposition] = &[
     many("upsample_nearest1d", |b, c| match may_round_its_factor(b, c)? {
         true => Ok(vec![nearest(b, c, 0.0)?]),
         false => in_one_row(b, c, |b, c| c.forward_to(b, "upsample_nearest2d")),
+    }),
+    one("upsample_nearest2d", |b, c| {
+        applies(may_round_its_factor(b, c)?)?;
+        nearest(b, c, 0.0)
     }),
     many("upsample_linear1d", |b, c| {
         in_one_row(b, c, |b, c| c.forward_to(b, "upsample_bilinear2d"))
@@ -57,9 +63,13 @@ const RULES: &[Decomposition] = &[
 
 pub(super) const FAMILIES: &[&[Decomposition]] = &[RULES, volumes::ALL];
 
-/// Rewrites a graph for the portable target.
+/// Rewrites a graph for the portable target. What the first rules make may have faults too.
 pub(crate) fn for_stock(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
-    let table = Table::new(FAMILIES);
+    let graph = respell(graph, &Table::new(FAMILIES), operators)?;
+    respell(graph, &Table::new(&[faults::ALL]), operators)
+}
+
+fn respell(graph: Graph, table: &Table, operators: OperatorSet<'_>) -> Result<Graph> {
     graph.rewrite(operators, |b, node| {
         let Action::Call { operator, args } = &node.action else { return Ok(None) };
         let names = operator.parameters().filter(|p| p.role != Role::Out).map(|p| p.name);
@@ -78,7 +88,7 @@ pub(super) fn applies(holds: bool) -> Result<()> {
 }
 
 /// Whether a factor that is not whole may yet keep or double a size. The kernel for images then
-/// goes by the sizes, where those for sequences and volumes go by the factor.
+/// goes by the sizes if they are small, where stock's and those for other ranks go by the factor.
 pub(super) fn may_round_its_factor(b: &Builder, c: &AtenCall<'_>) -> Result<bool> {
     let (ty, factors) = (b.ty(c.input()?)?, c.arg_or("scale_factors", Arg::None));
     let factors = factors.items().iter().filter_map(Arg::scalar).map(|factor| factor.to_f64());
@@ -92,20 +102,32 @@ pub(super) fn may_round_its_factor(b: &Builder, c: &AtenCall<'_>) -> Result<bool
 pub(super) fn nearest(b: &mut Builder, c: &AtenCall<'_>, offset: f64) -> Result<ValueId> {
     let (mut x, result) = (c.input()?, c.result()?);
     applies(c.get("scale_factors").is_some() || result.is_static() && b.ty(x)?.is_static())?;
-    for (axis, &count) in result.bounds().iter().enumerate().skip(2) {
-        let mut ty = b.ty(x)?;
-        let size = ty.bounds().get(axis).copied().unwrap_or_default() as i64;
-        let factor = c.get("scale_factors").and_then(|all| all.items().get(axis - 2)?.scalar());
-        let step = factor.map_or(size as f32 / count as f32, |by| by.to_f64().recip() as f32);
-        if let (Some(factor), None) = (factor, result.dims[axis].fixed()) {
+    let (from, factors) = (b.ty(x)?, c.arg_or("scale_factors", Arg::None));
+    let factor = |axis: usize| factors.items().get(axis - 2)?.scalar();
+    for axis in 2..result.rank() {
+        if let (Some(factor), None) = (factor(axis), result.dims[axis].fixed()) {
             // No tensor need have the new size yet, so the builder learns it from this number.
-            let from = b.primitive("sym_float", args![ty.dim(axis as i64)?], Type::Float)?;
-            let scaled = b.primitive("mul", args![from, factor], Type::Float)?;
+            let size = b.primitive("sym_float", args![from.dim(axis as i64)?], Type::Float)?;
+            let scaled = b.primitive("mul", args![size, factor], Type::Float)?;
             b.primitive("trunc", args![scaled], Type::Int(Some(result.dims[axis].clone())))?;
         }
-        let last = ty.dim(axis as i64)? - 1;
+    }
+    for (axis, &count) in result.bounds().iter().enumerate().skip(2) {
+        let (mut ty, size) = (b.ty(x)?, from.dim(axis as i64)?);
+        let by_sizes = *size.range().end() as f32 / count as f32;
+        let step = factor(axis).map_or(by_sizes, |by| by.to_f64().recip() as f32);
+        let mut step = b.tensor_of(f64::from(step).into(), DType::F32)?;
+        if c.name() == "upsample_nearest2d" {
+            let sides = result.dim(2)? + result.dim(3)?;
+            let sizes = [size.clone(), result.dims[axis].clone(), sides];
+            let sizes = sizes.map(|size| b.tensor_of(size.into(), DType::F32).map(Arg::Value));
+            let args = sizes.into_iter().chain([Ok(step.into())]).collect::<Result<_>>()?;
+            let formula = "from, to, sides, step: \
+                where(sides <= 128 and (to == from or to == from * 2), from / to, step)";
+            step = evaluate(b, formula, args)?;
+        }
         let counter = b.arange(result.dims[axis].clone())?;
-        let args = args![b.cast(counter, DType::F32)?, offset, f64::from(step), last];
+        let args = args![b.cast(counter, DType::F32)?, offset, step, size - 1];
         let index =
             evaluate(b, "i, offset, step, last: clamp(floor((i + offset) * step), 0, last)", args)?;
         let index = b.cast(index, DType::I64)?;
