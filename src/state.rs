@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arenite_emitter::Quantization;
 use arenite_runtime::format::fields::MARK_PREFIX;
 use arenite_runtime::usage::state_of;
-use arenite_runtime::{DType, EValue, LoadError, Model, ModelError, ProgramFiles};
+use arenite_runtime::{DType, EValue, LoadError, Model, ModelError, ProgramFiles, Scalar};
 
 use crate::names::tensor_type;
-use crate::{Array, ArrayError, Error, Session};
+use crate::{Array, ArrayError, Error, Names, Session};
 
 /// A piece of state in one method.
 struct Place {
@@ -16,6 +17,33 @@ struct Place {
     value: usize,
     dtype: DType,
     type_name: String,
+    /// How it is kept, if the model has floats and the program integers.
+    quantization: Option<Quantization>,
+}
+
+impl Place {
+    /// The state as the model has it.
+    fn read(&self, stored: Array) -> Result<Array, ArrayError> {
+        let Some(Quantization { scale, zero_point, .. }) = self.quantization else {
+            return Ok(stored);
+        };
+        let value = |level: Scalar| (level.to_i64() - i64::from(zero_point)) as f32 * scale as f32;
+        Array::new(stored.shape(), &stored.scalars().map(value).collect::<Vec<_>>())
+    }
+
+    /// An array of the model's type as the program keeps it.
+    fn stored(&self, array: Array) -> Result<Array, ArrayError> {
+        let Some(kept @ Quantization { scale, zero_point, .. }) = self.quantization else {
+            return Ok(array);
+        };
+        let steps =
+            |value: Scalar| (value.to_f64() as f32 * scale.recip() as f32).round_ties_even();
+        let levels = array.scalars().map(|value| steps(value) + f32::from(zero_point));
+        match kept.is_wide {
+            true => Array::new(array.shape(), &levels.map(|it| it as i16).collect::<Vec<_>>()),
+            false => Array::new(array.shape(), &levels.map(|it| it as i8).collect::<Vec<_>>()),
+        }
+    }
 }
 
 impl Session {
@@ -26,7 +54,10 @@ impl Session {
         self.visit(&places(self.model().files())?, |model, place| {
             let value = model.method().value(place.value).map_err(ModelError::from)?;
             if let EValue::Tensor(tensor) = value {
-                state.insert(place.name.clone(), tensor.try_into().map_err(ArrayError::from)?);
+                state.insert(
+                    place.name.clone(),
+                    place.read(tensor.try_into().map_err(ArrayError::from)?)?,
+                );
             }
             Ok(())
         })?;
@@ -50,7 +81,7 @@ impl Session {
             if expected != given {
                 return Err(Error::StateType { name: name.clone(), expected, given });
             }
-            fitting.insert(name, array);
+            fitting.insert(name, place.stored(array)?);
         }
         places.retain(|place| state.contains_key(&place.name));
         self.visit(&places, |model, place| {
@@ -82,8 +113,15 @@ fn places(files: &ProgramFiles) -> Result<Vec<Place>, LoadError> {
     let (mut places, mut types) = (Vec::new(), BTreeMap::new());
     for meta in files.program()?.methods()? {
         let (meta, method) = meta.map(|meta| (meta, meta.name().to_owned()))?;
+        let names = Names::of(&meta);
         for tensor in state_of(&meta)? {
-            let (value, dtype, type_name) = (tensor.index(), tensor.dtype(), tensor_type(&tensor));
+            let (value, dtype, mut type_name) =
+                (tensor.index(), tensor.dtype(), tensor_type(&tensor));
+            let quantization =
+                tensor.name().and_then(|name| names.quantized().state.get(name)).copied();
+            if quantization.is_some() {
+                type_name = type_name.replacen(dtype.name(), DType::F32.name(), 1);
+            }
             let name = match tensor.name() {
                 Some(name) if name.starts_with(MARK_PREFIX) => continue,
                 Some(name) if *types.entry(name).or_insert(type_name.clone()) == type_name => {
@@ -92,7 +130,14 @@ fn places(files: &ProgramFiles) -> Result<Vec<Place>, LoadError> {
                 Some(name) => format!("{method}.{name}"),
                 None => format!("{method}.%{value}"),
             };
-            places.push(Place { name, method: method.clone(), value, dtype, type_name });
+            places.push(Place {
+                name,
+                method: method.clone(),
+                value,
+                dtype,
+                type_name,
+                quantization,
+            });
         }
     }
     Ok(places)

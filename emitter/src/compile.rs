@@ -1,7 +1,7 @@
 //! The whole way from graphs to a program.
 
 use std::collections::BTreeSet;
-use std::{fmt, io, mem};
+use std::{fmt, io};
 
 use arenite_runtime::format::fields::{FORMAT_KEY, FORMAT_VERSION};
 use arenite_runtime::limits::MAX_MEMORY_BYTES;
@@ -10,10 +10,11 @@ use arenite_runtime::{Operator, OperatorSet, ops};
 use crate::error::{Error, Result, invalid};
 use crate::image::{Instruction, Program, Value};
 use crate::lower::{Lowered, lower};
+use crate::passes::Optimized;
 use crate::place::{Memory, Placement, place};
 use crate::state::{SharedState, StateSharing, States};
 use crate::verify::{Verdict, verify};
-use crate::{Bank, Graph, Notes, QuantizedEnds, banks, emit, passes};
+use crate::{Bank, FloatLayer, Graph, Notes, QuantizedEnds, banks, emit, passes};
 
 /// What a program is made for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,11 +42,15 @@ pub struct Options {
     pub banks: Vec<Bank>,
     /// Which ways of saving memory the planner may use.
     pub planning: arenite_planner::Options,
-    /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are `i8`
+    /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are integers
     /// instead. [`Compiled::quantized_ends`] gives their scales. It is an error if there are none.
     pub quantized_io: bool,
     /// Whether buffers of one name in several methods are one. [`Compiled::shared_state`] lists them.
     pub state: StateSharing,
+    /// Whether it is an error for a layer to run in floats.
+    pub require_integer: bool,
+    /// One of [`Options::stages`], after which [`Compiled::printed`] has each graph as text.
+    pub print_after: Option<String>,
 }
 
 impl Default for Options {
@@ -57,11 +62,18 @@ impl Default for Options {
             planning: Default::default(),
             quantized_io: false,
             state: StateSharing::default(),
+            require_integer: false,
+            print_after: None,
         }
     }
 }
 
 impl Options {
+    /// The names of the compiler's stages, in their order.
+    pub fn stages() -> impl Iterator<Item = &'static str> + Clone {
+        passes::stage_names()
+    }
+
     /// Gives every tensor bytes of its own and erases no step, as a reference for other plans.
     #[must_use]
     pub fn without_reuse(mut self) -> Self {
@@ -81,6 +93,8 @@ pub enum Warning {
     NoInitialValue(String),
     /// The lifted method with this name had inputs or outputs in another dim order.
     NowRowMajor(String),
+    /// These layers of a quantized model run in floats.
+    FloatLayers(Vec<FloatLayer>),
 }
 
 impl fmt::Display for Warning {
@@ -96,6 +110,7 @@ impl fmt::Display for Warning {
                 "the program lacks the initial value of its state {state:?}, which therefore \
                  starts at zero; to keep that value, compile the model's .pt2"
             ),
+            Self::FloatLayers(layers) => f.write_str(&FloatLayer::summary(layers)),
             Self::NowRowMajor(method) => write!(
                 f,
                 "the channels-last inputs and outputs of {method:?} are now row-major; \
@@ -128,6 +143,7 @@ pub struct Compiled {
     /// By method.
     quantized_ends: Vec<QuantizedEnds>,
     shared_state: Vec<SharedState>,
+    printed: String,
     warnings: Vec<Warning>,
 }
 
@@ -152,13 +168,18 @@ impl Compiled {
         &self.shared_state
     }
 
+    /// What [`Options::print_after`] asked for.
+    pub fn printed(&self) -> &str {
+        &self.printed
+    }
+
     /// What each of its methods takes.
     pub fn footprints(&self) -> impl Iterator<Item = Footprint> {
         let methods = self.program.methods.iter();
         methods.map(|it| Footprint::new(it.arenas.iter().copied(), it.instructions.len()))
     }
 
-    /// Each method's name, and the ends that [`Options::quantized_io`] has made `i8`.
+    /// Each method's name, and the ends that [`Options::quantized_io`] has made integers.
     pub fn quantized_ends(&self) -> impl Iterator<Item = (&str, &QuantizedEnds)> {
         self.program.methods.iter().map(|method| method.name.as_str()).zip(&self.quantized_ends)
     }
@@ -189,25 +210,42 @@ pub fn compile(
     if graphs.is_empty() {
         return Err(invalid!("a program needs at least one method"));
     }
-    let quantized_ends = quantize_ends(&mut graphs, options)?;
     let states = States::of(&mut graphs, options)?;
+    let quantized_ends: Vec<_> = graphs.iter().map(|(_, graph)| graph.quantized.clone()).collect();
+    if options.quantized_io && !quantized_ends.iter().any(QuantizedEnds::has_ends) {
+        return Err(Error::NoQuantizedEnds);
+    } else if options.require_integer
+        && !graphs.iter().any(|(_, graph)| passes::is_quantized(graph))
+    {
+        return Err(Error::NotQuantized);
+    }
     let memory = memory_for(&states, graphs.len(), options)?;
-    let mut planned = Vec::new();
+    let (mut planned, mut float_layers, mut printed) = (Vec::new(), Vec::new(), String::new());
     for (name, graph) in graphs {
-        planned.push((name, plan(graph, &memory, options)?));
+        let optimized = passes::optimize(graph, options)?;
+        printed.extend(optimized.printed.iter().map(|text| format!("method {name:?}\n{text}")));
+        if options.require_integer && !optimized.graph.float_layers.is_empty() {
+            return Err(Error::NotInteger(optimized.graph.float_layers));
+        }
+        float_layers.push(optimized.graph.float_layers.clone());
+        planned.push((name, plan(optimized, &memory, options)?));
     }
     check_names_in_rules(&memory, planned.iter().map(|(_, (lowered, _))| lowered))?;
 
     let mut program = Program::default();
     program.named_data.push((FORMAT_KEY.to_owned(), FORMAT_VERSION.to_le_bytes().to_vec()));
-    for ((name, (lowered, placement)), quantized) in planned.iter().zip(&quantized_ends) {
+    for (nth, (name, (lowered, placement))) in planned.iter().enumerate() {
         let (mut method, notes, witness) = emit::emit(name, lowered, placement)?;
         for value in &mut method.values {
             if let (Value::Tensor(tensor), Target::Portable) = (value, options.target) {
                 tensor.hides_data = tensor.name.as_ref().is_some_and(|name| states.is_shared(name));
             }
         }
-        let notes = Notes { quantized: quantized.clone(), ..notes };
+        let notes = Notes {
+            quantized: quantized_ends[nth].clone(),
+            float_layers: float_layers[nth].clone(),
+            ..notes
+        };
         program.named_data.extend(notes.quantized.to_named_data(&method));
         program.methods.push(method);
         program.named_data.push(witness);
@@ -215,22 +253,12 @@ pub fn compile(
     }
     let called = operators_called(&program, options)?;
     prove(&program, options)?;
-    let warnings = not_in_stock(&called, options).into_iter().collect();
-    Ok(Compiled { program, quantized_ends, shared_state: states.into_shared(), warnings })
-}
-
-fn quantize_ends(graphs: &mut [(String, Graph)], options: &Options) -> Result<Vec<QuantizedEnds>> {
-    let mut all: Vec<_> = graphs.iter().map(|(_, graph)| graph.quantized.clone()).collect();
-    if !options.quantized_io {
-        return Ok(all);
-    }
-    for ((_, graph), ends) in graphs.iter_mut().zip(&mut all) {
-        let added;
-        (*graph, added) = passes::quantize_ends(mem::take(graph), options.operators)?;
-        ends.inputs.extend(added.inputs);
-        ends.outputs.extend(added.outputs);
-    }
-    if all.iter().all(QuantizedEnds::is_empty) { Err(Error::NoQuantizedEnds) } else { Ok(all) }
+    let floats = Some(float_layers.concat()).filter(|layers| !layers.is_empty());
+    let warnings = not_in_stock(&called, options)
+        .into_iter()
+        .chain(floats.map(Warning::FloatLayers))
+        .collect();
+    Ok(Compiled { program, quantized_ends, shared_state: states.into_shared(), printed, warnings })
 }
 
 fn memory_for(states: &States, methods: usize, options: &Options) -> Result<Memory> {
@@ -243,7 +271,11 @@ fn memory_for(states: &States, methods: usize, options: &Options) -> Result<Memo
 }
 
 /// Plans each candidate for the graph, and keeps the smallest. The first wins a tie.
-fn plan(graph: Graph, memory: &Memory, options: &Options) -> Result<(Lowered, Placement)> {
+fn plan(
+    Optimized { graph, others, .. }: Optimized,
+    memory: &Memory,
+    options: &Options,
+) -> Result<(Lowered, Placement)> {
     let attempt = |graph| {
         let lowered = lower(graph)?;
         place(&lowered, memory, options).map(|placement| (lowered, placement))
@@ -253,7 +285,6 @@ fn plan(graph: Graph, memory: &Memory, options: &Options) -> Result<(Lowered, Pl
         Err(Error::DoesNotFit { shortfall, .. }) => (1, *shortfall),
         Err(_) => (2, 0),
     };
-    let (graph, others) = passes::candidates(graph, options)?;
     let better = |best, other| if cost(&other) < cost(&best) { other } else { best };
     let (lowered, placement) = others.into_iter().map(attempt).fold(attempt(graph), better)?;
     match placement.bytes() {

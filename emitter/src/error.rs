@@ -5,6 +5,8 @@ use std::fmt;
 use arenite_runtime::{KernelError, LoadError, ModelError};
 use thiserror::Error;
 
+use crate::FloatLayer;
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Why a model cannot be compiled.
@@ -70,10 +72,16 @@ pub enum Error {
     #[error(transparent)]
     Program(#[from] ModelError),
     #[error(
-        "the model has no input that it quantizes to int8, and no output that it dequantizes; \
+        "the model has no input that it quantizes, and no output that it dequantizes; \
          quantize it with PT2E, or compile without `--quantized-io`"
     )]
     NoQuantizedEnds,
+    #[error("{}\nquantize those too, or compile without `--require-integer`", FloatLayer::summary(.0))]
+    NotInteger(Vec<FloatLayer>),
+    #[error(
+        "the model is not quantized; quantize it with PT2E, or compile without `--require-integer`"
+    )]
+    NotQuantized,
 }
 
 impl From<KernelError> for Error {

@@ -29,6 +29,7 @@ mod compile;
 mod decompose;
 mod emit;
 mod error;
+mod floats;
 #[doc(hidden)]
 pub mod image;
 mod lift;
@@ -43,6 +44,7 @@ pub mod verify;
 pub use banks::Bank;
 pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
+pub use floats::{FloatLayer, FloatReason};
 pub use graph::{Arg, Builder, Constant, Dim, Graph, TensorType, ValueId};
 pub use lift::{Lifted, has_unnamed_shared_state, lift};
 #[doc(hidden)]

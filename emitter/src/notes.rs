@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use arenite_runtime::format::fields::QUANTIZATION_KEY_PREFIX;
-use arenite_runtime::{MethodMeta, format};
+use arenite_runtime::{DType, MethodMeta, format};
 use serde::{Deserialize, Serialize};
 
-use crate::image;
+use crate::{FloatLayer, image};
 
 /// PyTorch's names for the parts of one method, which arenite keeps in a program's named data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,12 +27,15 @@ pub struct Notes {
     pub instructions: Vec<String>,
     /// For each arena.
     pub arenas: Vec<ArenaNotes>,
-    /// The ends that [`Options::quantized_io`](crate::Options::quantized_io) has made `i8`.
+    /// The ends that [`Options::quantized_io`](crate::Options::quantized_io) has made integers.
     #[serde(skip_serializing_if = "QuantizedEnds::is_empty")]
     pub quantized: QuantizedEnds,
+    /// The layers that run in floats, if the model is quantized.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub float_layers: Vec<FloatLayer>,
 }
 
-/// The inputs and outputs that are `i8` in a method, but floats in its model.
+/// The inputs, outputs and state that are `i8` or `i16` in a method, but floats in its model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -41,11 +44,21 @@ pub struct QuantizedEnds {
     pub inputs: BTreeMap<usize, Quantization>,
     /// By position.
     pub outputs: BTreeMap<usize, Quantization>,
+    /// By name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub state: BTreeMap<String, Quantization>,
+    /// By position, the step between the values of each output that the model dequantizes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub output_steps: BTreeMap<usize, f64>,
 }
 
 impl QuantizedEnds {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.inputs.is_empty() && self.outputs.is_empty()
+    fn is_empty(&self) -> bool {
+        !self.has_ends() && self.state.is_empty() && self.output_steps.is_empty()
+    }
+
+    pub(crate) fn has_ends(&self) -> bool {
+        !self.inputs.is_empty() || !self.outputs.is_empty()
     }
 
     /// The same in a form that a firmware can read, since it has no parser for the notes.
@@ -54,7 +67,7 @@ impl QuantizedEnds {
         let ends = sides.into_iter().flat_map(|(ends, count)| (0..count).map(|at| ends.get(&at)));
         let record = |end: &Quantization| format::Quantization::record(end.scale, end.zero_point);
         let bytes = ends.flat_map(|end| end.map(record).unwrap_or_default()).flatten().collect();
-        (!self.is_empty()).then(|| (format!("{QUANTIZATION_KEY_PREFIX}{}", method.name), bytes))
+        self.has_ends().then(|| (format!("{QUANTIZATION_KEY_PREFIX}{}", method.name), bytes))
     }
 }
 
@@ -66,6 +79,16 @@ pub struct Quantization {
     pub scale: f64,
     /// The integer that stands for zero.
     pub zero_point: i8,
+    /// Whether the integers are `i16`, and not `i8`.
+    #[serde(default)]
+    pub is_wide: bool,
+}
+
+impl Quantization {
+    /// That of the integers.
+    pub fn dtype(self) -> DType {
+        if self.is_wide { DType::I16 } else { DType::I8 }
+    }
 }
 
 impl fmt::Display for Quantization {

@@ -50,6 +50,7 @@ def compile(
     bounds: Mapping[str, int] | None = None,
     banks: Iterable[Bank] = (),
     quantized_io: bool = False,
+    require_integer: bool = False,
     reuse: bool = True,
     state: Literal["shared", "separate"] | None = None,
     data: Path | Iterable[Path] = (),
@@ -63,7 +64,8 @@ def compile(
             least RAM and flash.
         bounds: Upper bounds for sizes that the export leaves open, such as `{"x:0": 16}`.
         banks: The memories to plan into, best first.
-        quantized_io: Whether a quantized model takes and gives int8.
+        quantized_io: Whether a quantized model takes and gives integers.
+        require_integer: Whether it is an error for any layer to run in floats.
         reuse: Without it, every tensor has bytes of its own, as a reference for other plans.
         state: What buffers of one name in several exports are. By default they are shared,
             and it is an error if other weights of one name differ.
@@ -74,6 +76,7 @@ def compile(
         "bounds": dict(bounds or {}),
         "banks": json.dumps({"banks": [asdict(bank) for bank in banks]}),
         "quantized_io": quantized_io,
+        "require_integer": require_integer,
         "reuse": reuse,
         "state": state,
         "data": _paths(data),
@@ -120,6 +123,7 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
         "bounds": {},
         "banks": json.dumps({"banks": []}),
         "quantized_io": False,
+        "require_integer": False,
         "reuse": True,
         "state": None,
         "data": _paths(data),

@@ -34,6 +34,7 @@ class Recipe(TypedDict):
     target: str
     bounds: dict[str, int]
     quantized_io: bool
+    require_integer: bool
     banks: str
     reuse: bool
     state: str | None

@@ -28,6 +28,7 @@ pub(crate) struct Recipe {
     target: String,
     bounds: BTreeMap<String, u32>,
     quantized_io: bool,
+    require_integer: bool,
     banks: String,
     reuse: bool,
     state: Option<String>,
@@ -146,7 +147,7 @@ impl Recipe {
                 return misuse(&format!("`state` is {other:?}; choose shared or separate"));
             }
         };
-        options.quantized_io = self.quantized_io;
+        (options.quantized_io, options.require_integer) = (self.quantized_io, self.require_integer);
         options.banks = arenite::parse_banks(self.banks.as_bytes())?;
         Ok(if self.reuse { options } else { options.without_reuse() })
     }

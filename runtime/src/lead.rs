@@ -12,7 +12,7 @@
 //! operator declares it as a function of its [`Arguments`], which the compiler gives from a graph,
 //! the verifier from a file, and the loader from a method's values.
 
-use crate::{Call, KernelError, Shape};
+use crate::{Call, Shape};
 
 /// The bytes of a call's lead, given its arguments and the shape of its output.
 pub(crate) type LeadFn = fn(&dyn Arguments, &[usize]) -> Option<usize>;
@@ -24,8 +24,18 @@ pub trait Arguments {
     fn shape(&self, position: usize) -> Option<Shape>;
     /// A truth value.
     fn flag(&self, position: usize) -> Option<bool>;
-    /// A list of two integers.
-    fn pair(&self, position: usize) -> Option<[i64; 2]>;
+    /// An item of a list of integers, and the list's length.
+    fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)>;
+
+    /// A list for the top, the left, the bottom and the right. One of two items, or of one, repeats.
+    fn sides(&self, position: usize) -> Option<[i64; 4]> {
+        let (_, len) = self.item(position, 0).filter(|(_, len)| 4_usize.is_multiple_of(*len))?;
+        let mut sides = [0; 4];
+        for nth in 0..4 {
+            sides[nth] = if nth < len { self.item(position, nth)?.0 } else { sides[nth - len] };
+        }
+        Some(sides)
+    }
 }
 
 impl Arguments for Call<'_> {
@@ -37,9 +47,9 @@ impl Arguments for Call<'_> {
         self.bool(position).ok()
     }
 
-    fn pair(&self, position: usize) -> Option<[i64; 2]> {
-        let mut items = self.int_items(position).ok().filter(|items| items.len() == 2)?;
-        let mut next = || items.next().and_then(Result::<_, KernelError>::ok);
-        Some([next()?, next()?])
+    fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)> {
+        let mut items = self.int_items(position).ok()?;
+        let len = items.len();
+        Some((items.nth(nth)?.ok()?, len))
     }
 }

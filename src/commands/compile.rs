@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use arenite_emitter::{Compiled, Graph, Options, Target};
 use arenite_runtime::ProgramFiles;
+use clap::builder::PossibleValuesParser;
 
 use super::recipe::Recipe;
 use super::shared::{check_outputs, split_name};
@@ -22,6 +23,9 @@ pub(super) struct Args {
     /// A file of weights that the .pte keeps outside itself; may be repeated
     #[arg(long, value_name = "FILE.ptd")]
     data: Vec<PathBuf>,
+    /// Print each graph as it is after this stage of the compiler
+    #[arg(long, value_name = "STAGE", value_parser = PossibleValuesParser::new(Options::stages()))]
+    print_after: Option<String>,
     #[command(flatten)]
     recipe: Recipe,
 }
@@ -30,7 +34,8 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let sources = args.sources.iter().map(|source| split_name(source).1);
     let inputs = sources.chain(args.data.iter().map(PathBuf::as_path)).chain(args.recipe.path());
     check_outputs([&args.output], inputs)?;
-    let options = args.recipe.options(Target::Portable)?;
+    let mut options = args.recipe.options(Target::Portable)?;
+    options.print_after.clone_from(&args.print_after);
     let mut methods = Vec::new();
     for source in &args.sources {
         let (name, path) = split_name(source);
@@ -91,6 +96,7 @@ fn write(
     drop(progress);
 
     compiled.warnings().iter().for_each(terminal::warn);
+    write!(out, "{}", compiled.printed())?;
     compiled.shared_state().iter().try_for_each(|state| writeln!(out, "{state}"))?;
     print_scales(&compiled, out)?;
     Ok(compiled)
@@ -100,7 +106,12 @@ fn print_scales(compiled: &Compiled, out: &mut dyn Write) -> io::Result<()> {
     for (method, quantized) in compiled.quantized_ends() {
         for (side, ends) in [("input", &quantized.inputs), ("output", &quantized.outputs)] {
             for (position, quantization) in ends {
-                writeln!(out, "{} {side} {position}: int8, {quantization}", Text(method))?;
+                writeln!(
+                    out,
+                    "{} {side} {position}: {}, {quantization}",
+                    Text(method),
+                    quantization.dtype()
+                )?;
             }
         }
     }

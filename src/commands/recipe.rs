@@ -18,9 +18,12 @@ pub(super) struct Recipe {
     /// Give every tensor bytes of its own and erase no step, as a reference for other plans
     #[arg(long)]
     no_reuse: bool,
-    /// Make the inputs and outputs of a quantized model int8, and report their scales
+    /// Make the inputs and outputs of a quantized model integers, and report their scales
     #[arg(long)]
     quantized_io: bool,
+    /// Fail if any layer of a quantized model would run in floats
+    #[arg(long)]
+    require_integer: bool,
     /// What buffers of one name in several exports are [default: shared, unless other weights of one name differ]
     #[arg(long)]
     state: Option<StateName>,
@@ -62,6 +65,7 @@ impl Recipe {
             Some(TargetName::Mcu) => Target::Mcu,
         };
         options.quantized_io = self.quantized_io;
+        options.require_integer = self.require_integer;
         options.state = match self.state {
             None => StateSharing::IfOneModel,
             Some(StateName::Shared) => StateSharing::Shared,
@@ -83,6 +87,7 @@ impl Recipe {
             ("--bound", !self.bound.is_empty()),
             ("--no-reuse", self.no_reuse),
             ("--quantized-io", self.quantized_io),
+            ("--require-integer", self.require_integer),
             ("--state", self.state.is_some()),
         ];
         let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);

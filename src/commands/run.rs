@@ -10,7 +10,7 @@ use super::shared::{Plan, SessionArgs, check_outputs, non_negative};
 use super::tracing::TraceArgs;
 use super::{Failure, Outcome, Result, terminal};
 use crate::inspect::Ram;
-use crate::{Array, Call, CallError, Calls, Error, Session, Text, Tolerance};
+use crate::{Array, Call, CallError, Calls, Error, Names, Session, Text, Tolerance};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,6 +28,9 @@ pub(super) struct Args {
     /// Absolute tolerance for the same
     #[arg(long, default_value_t = Tolerance::default().atol, value_parser = non_negative)]
     atol: f64,
+    /// Let each quantized output be this many of its levels further off
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    levels: u16,
     #[command(flatten)]
     tracing: TraceArgs,
 }
@@ -68,7 +71,17 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
         let outputs = tracer.call(&mut session, call)?;
         // A recording may lack the mutated inputs. Whatever else it lacks is at the end.
         let compared = outputs.len().min(session.mutated_inputs() + call.recorded.len());
-        let found = tolerance.compare_all(&outputs[..compared], &call.recorded);
+        let names = (args.levels > 0).then(|| Names::of(session.model().method().meta()));
+        let step = |output: usize| {
+            let quantized = names.as_ref()?.quantized();
+            quantized
+                .outputs
+                .get(&output)
+                .map(|_| 1.0)
+                .or(quantized.output_steps.get(&output).copied())
+        };
+        let slack = |output| step(output).unwrap_or(0.0) * f64::from(args.levels);
+        let found = tolerance.compare_with_slack(&outputs[..compared], &call.recorded, slack);
         differences.extend(found.into_iter().map(|difference| (index, difference)));
         if args.output.is_some() {
             saved.push(Call { recorded: outputs, ..Call::default() });
@@ -91,7 +104,10 @@ fn make_calls(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let compared: usize = calls.iter().map(|call| call.recorded.len()).sum();
     if compared > 0 && differences.is_empty() {
         let Tolerance { rtol, atol } = tolerance;
-        let verdict = format_args!("all {compared} recorded outputs (rtol {rtol}, atol {atol})");
+        let levels =
+            if args.levels > 0 { format!(", levels {}", args.levels) } else { String::new() };
+        let verdict =
+            format_args!("all {compared} recorded outputs (rtol {rtol}, atol {atol}{levels})");
         terminal::say("match", verdict);
     }
     let agrees = tracer.finish()?;

@@ -39,25 +39,45 @@ impl Tolerance {
     /// Compares the last of `outputs` with `recorded`, since mutated inputs come first and a
     /// recording may lack them.
     pub fn compare_all(self, outputs: &[Array], recorded: &[Array]) -> Vec<Difference> {
+        self.compare_with_slack(outputs, recorded, |_| 0.0)
+    }
+
+    /// The same, but an output may be further off by what `slack` gives for its position, even if it
+    /// is of integers.
+    pub(crate) fn compare_with_slack(
+        self,
+        outputs: &[Array],
+        recorded: &[Array],
+        slack: impl Fn(usize) -> f64,
+    ) -> Vec<Difference> {
         let Some(first) = outputs.len().checked_sub(recorded.len()) else {
             return vec![Difference::Count { given: outputs.len(), recorded: recorded.len() }];
         };
         let pairs = outputs.iter().enumerate().skip(first).zip(recorded);
         pairs
             .filter_map(|((output, given), recorded)| {
-                self.compare(output, &given.for_numpy(), &recorded.for_numpy())
+                self.compare((output, slack(output)), &given.for_numpy(), &recorded.for_numpy())
             })
             .collect()
     }
 
-    fn compare(self, output: usize, given: &Array, recorded: &Array) -> Option<Difference> {
+    fn compare(
+        self,
+        (output, slack): (usize, f64),
+        given: &Array,
+        recorded: &Array,
+    ) -> Option<Difference> {
         if (given.dtype(), given.shape()) != (recorded.dtype(), recorded.shape()) {
             let (given, recorded) = (given.type_name(), recorded.type_name());
             return Some(Difference::Type { output, given, recorded });
         }
         let shape = given.shape();
         let pairs = given.scalars().zip(recorded.scalars()).enumerate();
-        let mut differing = pairs.filter(|&(_, (given, recorded))| !self.allows(given, recorded));
+        let allows = |given: Scalar, recorded: Scalar| match (given, recorded) {
+            (Scalar::Int(a), Scalar::Int(b)) => a.abs_diff(b) as f64 <= slack,
+            _ => Self { atol: self.atol + slack, ..self }.allows(given, recorded),
+        };
+        let mut differing = pairs.filter(|&(_, (given, recorded))| !allows(given, recorded));
         let (position, (given, recorded)) = differing.next()?;
         let strides = shape.strides();
         let index = shape.iter().zip(&*strides).map(|(size, stride)| position / stride % size);

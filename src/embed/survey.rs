@@ -64,7 +64,8 @@ impl Embedded {
         let Embedding { source, import, options, .. } = embedding;
         let opened = open_source(source, import)?;
         Error::in_file(source, || {
-            let has_a_recipe = options.quantized_io || !options.banks.is_empty();
+            let has_a_recipe =
+                options.quantized_io || options.require_integer || !options.banks.is_empty();
             let came_compiled = matches!(opened, Source::Program(_));
             if has_a_recipe && came_compiled {
                 return Err(EmbedError::AlreadyCompiled.into());
@@ -89,6 +90,7 @@ impl Embedded {
 
     fn survey(files: &ProgramFiles, embedding: &Embedding) -> Result<Self, Error> {
         let (program, known) = (files.program()?, embedding.options.operators);
+        files.check_integrity()?;
         let chosen =
             files.method(embedding.method.as_deref().unwrap_or(default_method(&program)?))?;
         let names = Names::of(&chosen);

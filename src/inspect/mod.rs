@@ -10,8 +10,8 @@ mod trace;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use arenite_emitter::QuantizedEnds;
 use arenite_emitter::verify::{Finding, verify};
+use arenite_emitter::{FloatLayer, QuantizedEnds};
 use arenite_runtime::format::Value;
 use arenite_runtime::{LoadError, MethodMeta, Program, ProgramFiles, ops};
 pub use listing::Step;
@@ -47,8 +47,10 @@ pub struct MethodSummary {
     pub inputs: Vec<ValueSummary>,
     /// Its outputs, mutated inputs first.
     pub outputs: Vec<ValueSummary>,
-    /// The scales and zero points of those that were compiled to be `i8`.
+    /// The scales and zero points of those that were compiled to be integers.
     pub quantized: QuantizedEnds,
+    /// The layers that run in floats, if its model is quantized.
+    pub float_layers: Vec<FloatLayer>,
     /// The bytes of all its arenas together.
     pub arena_bytes: u64,
     /// The bytes of each arena.
@@ -191,6 +193,7 @@ impl MethodSummary {
             inputs: inputs.collect::<Result<_, _>>()?,
             outputs: outputs.collect::<Result<_, _>>()?,
             quantized: names.quantized().clone(),
+            float_layers: names.float_layers().to_vec(),
             arena_bytes: ram.arena_bytes,
             arenas: ram.arenas,
             table_bytes: ram.table_bytes,

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use arenite_emitter::FloatLayer;
+
 use super::{ArenaSummary, MethodSummary, Occupant, Step, Summary, ValueSummary};
 use crate::Text;
 
@@ -67,7 +69,7 @@ impl fmt::Display for MethodSummary {
             writeln!(
                 f,
                 "  {}\n    {}",
-                ArenaLine { index, arena },
+                ArenaLine { method: self, index, arena },
                 PeakLine { method: self, arena }
             )?;
             for tensor in &arena.peak.live {
@@ -80,6 +82,9 @@ impl fmt::Display for MethodSummary {
                     tensor.label()
                 )?;
             }
+        }
+        if !self.float_layers.is_empty() {
+            writeln!(f, "  {}", FloatLayer::summary(&self.float_layers).replace('\n', "\n  "))?;
         }
         if !self.faults.is_empty() {
             writeln!(f, "  its plan corrupts values; `arenite verify` shows how")?;
@@ -112,6 +117,7 @@ impl Occupant {
 
 /// An arena's size, against the least that it could be.
 pub(super) struct ArenaLine<'a> {
+    pub(super) method: &'a MethodSummary,
     pub(super) index: usize,
     pub(super) arena: &'a ArenaSummary,
 }
@@ -122,6 +128,9 @@ impl fmt::Display for ArenaLine<'_> {
         let bank = bank.as_deref().map(|bank| format!(" ({})", Text(bank))).unwrap_or_default();
         write!(f, "arena {}{bank}: {bytes} bytes, lower bound {lower_bound}, ", self.index)?;
         match bytes.saturating_sub(*lower_bound) {
+            _ if *optimal && !self.method.float_layers.is_empty() => {
+                f.write_str("the least while some layers run in floats")
+            }
             _ if *optimal => f.write_str("proved optimal"),
             spare => write!(f, "at most {spare} too large"),
         }

@@ -170,6 +170,7 @@ fn running_out_of_memory_within_the_limits_is_an_ordinary_error() {
 
 fn floats(sizes: &[usize], offset: u64) -> Value {
     Value::Tensor(Tensor {
+        hides_data: false,
         dtype: DType::F32,
         sizes: sizes.to_vec(),
         dynamic: false,

@@ -17,10 +17,10 @@ impl Arguments for Invocation {
         Some(number.to_bool())
     }
 
-    fn pair(&self, position: usize) -> Option<[i64; 2]> {
+    fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)> {
         let Arg::List(items) = &self.args[position] else { return None };
-        let [Arg::Number(first), Arg::Number(second)] = items[..] else { return None };
-        Some([first.to_i64(), second.to_i64()])
+        let Arg::Number(item) = items.get(nth)? else { return None };
+        Some((item.to_i64(), items.len()))
     }
 }
 
@@ -92,7 +92,7 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
     let scratch = ops::mcu::scratch_len(taps * inputs, !planar && inputs.is_multiple_of(4));
     let list = |nth: usize| Arg::ints([down[nth] as i64, across[nth] as i64]);
     let arg = |name| match name {
-        "input" | "self" => noise(dtype(is("int8") || is("_dequantize")), &input, 127.0),
+        "input" => noise(dtype(is("int8") || is("_dequantize")), &input, 127.0),
         "out" => Arg::Tensor(Array::junk(dtype(is("int8") || is("_quantize")), &out)),
         "scratch" => Arg::Tensor(Array::junk(DType::I32, &[scratch * usize::from(sizes.staged)])),
         "weight" => noise(dtype(is("int8")), &[weights], 127.0),
@@ -104,7 +104,7 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
         "dilation" => list(4),
         "planar" => Arg::Number(Scalar::Bool(planar)),
         "ceil_mode" | "count_include_pad" => Arg::Number(Scalar::Bool(name != "ceil_mode")),
-        "scale" | "inverse_scale" => Arg::Number(Scalar::Float(0.7)),
+        "ratio" | "input_scale" | "inverse_scale" => Arg::Number(Scalar::Float(0.7)),
         "min" => Arg::int(if has("bias") { i64::MIN } else { -128 }),
         "max" => Arg::int(if has("bias") { i64::MAX } else { 127 }),
         _ => Arg::int(3),

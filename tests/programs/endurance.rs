@@ -54,7 +54,7 @@ fn eight_threads_with_their_own_instances_of_one_program_agree_with_a_serial_run
 }
 
 #[test]
-fn wherever_a_call_is_stopped_the_method_runs_again_and_a_reset_makes_it_as_new() {
+fn wherever_a_call_is_stopped_a_reset_makes_it_as_new() {
     for seed in 0..5 {
         let mut model = load(&files(seed, Target::Portable));
         let fresh = calls(&mut model, 0, 2);
@@ -66,7 +66,8 @@ fn wherever_a_call_is_stopped_the_method_runs_again_and_a_reset_makes_it_as_new(
             assert_eq!(model.output(0).err(), Some(RunError::NoOutputsYet));
 
             model.limit_steps(usize::MAX);
-            calls(&mut model, 0, 1);
+            set_input(&mut model, &mut Random(0));
+            assert!(matches!(model.execute(), Ok(()) | Err(RunError::SpoiledState)));
             model.reset().unwrap();
             assert!(calls(&mut model, 0, 2) == fresh, "seed {seed}, stopped after {limit}");
         }

@@ -11,7 +11,7 @@ fn filled<T: Element>(b: &mut Builder, shape: &[usize], value: T) -> ValueId {
 }
 
 fn doubles<const N: usize>(shape: [usize; N]) -> TensorType {
-    TensorType::new(DType::F64, shape)
+    TensorType::new(DType::F64, shape.map(|size| size as i64))
 }
 
 /// The operators that are left in a program whose outputs all come from constants.

@@ -47,6 +47,7 @@ impl Draft {
         let (dtype, sizes, allocation) =
             (DType::F32, sizes.to_vec(), Some(Allocation { arena: 0, offset }));
         self.value(Value::Tensor(Tensor {
+            hides_data: false,
             dtype,
             sizes,
             dynamic: false,

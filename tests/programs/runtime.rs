@@ -125,6 +125,9 @@ fn a_damaged_program_fails_or_runs_but_never_panics() {
         for _ in 0..200 {
             let mut damaged = whole.clone();
             damaged[random.below(whole.len())] ^= 1 << random.below(8);
+            // With its old checksum it would never get as far as loading.
+            let (content, checksum) = damaged.split_last_chunk_mut().unwrap();
+            *checksum = crc32fast::hash(content).to_le_bytes();
             let outcome =
                 runtime::Model::load(Bytes::copy_of(&damaged).unwrap(), "forward", ops::ALL)
                     .ok()

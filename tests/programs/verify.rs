@@ -25,7 +25,15 @@ fn foreign(offsets: &[u64], instructions: impl Into<Vec<Instruction>>) -> Method
     let tensor = |dtype, size, offset| {
         let allocation = Some(Allocation { arena: 0, offset });
         let (sizes, dynamic) = (vec![size], false);
-        Value::Tensor(Tensor { dtype, sizes, dynamic, allocation, data: None, name: None })
+        Value::Tensor(Tensor {
+            hides_data: false,
+            dtype,
+            sizes,
+            dynamic,
+            allocation,
+            data: None,
+            name: None,
+        })
     };
     let floats = offsets.iter().map(|&offset| tensor(DType::F32, 4, offset));
     let rest = [tensor(DType::Bool, 1, 127), Value::Scalar(Scalar::Bool(false))];

@@ -47,6 +47,15 @@ impl Constant {
         Self::from_bytes(T::DTYPE, shape, bytemuck::cast_slice(elements).to_vec())
     }
 
+    pub(crate) fn of_integers(
+        dtype: DType,
+        shape: &[usize],
+        values: impl Iterator<Item = i32>,
+    ) -> Result<Self> {
+        let bytes = values.flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size()));
+        Self::from_bytes(dtype, shape, bytes.collect())
+    }
+
     pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         Tensor::from_bytes(dtype, shape, &bytes)?;
         let (shape, strides) = (shape.to_vec(), row_major_strides(shape));

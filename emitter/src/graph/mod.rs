@@ -4,8 +4,11 @@
 mod arg;
 
 mod build;
+mod check;
 mod constant;
 mod dim;
+pub(crate) mod layer;
+mod print;
 mod types;
 
 use std::ops::{Index, IndexMut};
@@ -14,12 +17,14 @@ use std::sync::Arc;
 use arenite_runtime::Operator;
 pub use arg::Arg;
 pub use build::Builder;
-pub(crate) use build::MAX_NESTING;
+pub(crate) use build::{End, MAX_NESTING};
 pub use constant::Constant;
 pub(crate) use constant::{ConstantKey, Storage};
 pub use dim::Dim;
 pub use types::TensorType;
-pub(crate) use types::{TOO_MANY_DIMENSIONS, Type, broadcast, check_rank, wrap_axis};
+pub(crate) use types::{
+    Quantized, TOO_MANY_DIMENSIONS, Type, broadcast, check_rank, integers_of, wrap_axis,
+};
 
 /// A tensor or a number in a [`Graph`]. It means nothing in any other graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,8 +48,9 @@ pub struct Graph {
     pub(crate) trees: Option<(String, String)>,
     /// See [`Notes::parameters`](crate::Notes::parameters).
     pub(crate) parameters: Vec<String>,
-    /// The ends that are `i8` already, as in a program that is compiled anew.
+    /// The ends and the state that are integers here, but floats in the model.
     pub(crate) quantized: crate::QuantizedEnds,
+    pub(crate) float_layers: Vec<crate::FloatLayer>,
 }
 
 impl Graph {
@@ -56,6 +62,17 @@ impl Graph {
             .iter()
             .for_each(|node| node.for_each_use(&mut |value| counts[value.index()] += 1));
         counts
+    }
+
+    /// Visits each node, and after it those inside it.
+    pub(crate) fn for_each_node(&self, visit: &mut impl FnMut(&Node)) {
+        fn walk(nodes: &[Node], visit: &mut impl FnMut(&Node)) {
+            for node in nodes {
+                visit(node);
+                node.blocks().into_iter().for_each(|block| walk(&block.nodes, visit));
+            }
+        }
+        walk(&self.nodes, visit);
     }
 
     /// What is still needed once the last node has run.
@@ -154,6 +171,8 @@ pub(crate) enum Action {
     /// `args` has an entry for each parameter that is not an output. A call with no outputs is
     /// there to fail, and is never dead.
     Call { operator: &'static Operator, args: Vec<Arg> },
+    /// It has one output. Selecting kernels turns it into calls.
+    Layer(Box<layer::Layer>),
     /// The outputs are the results of the first arm if the predicate holds, else of the second.
     Cond { predicate: ValueId, arms: [Block; 2] },
     /// While `test` gives true, `body` gives the next carries. The outputs are the last.
@@ -188,7 +207,7 @@ impl Node {
 
     pub(crate) fn blocks(&self) -> Vec<&Block> {
         match &self.action {
-            Action::Call { .. } => vec![],
+            Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter().collect(),
             Action::While { test, body, .. } => vec![test, body],
             Action::Scan { body, .. } => vec![body],
@@ -197,7 +216,7 @@ impl Node {
 
     pub(crate) fn blocks_mut(&mut self) -> Vec<&mut Block> {
         match &mut self.action {
-            Action::Call { .. } => vec![],
+            Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter_mut().collect(),
             Action::While { test, body, .. } => vec![test, body],
             Action::Scan { body, .. } => vec![body],
@@ -218,9 +237,32 @@ impl Node {
     pub(crate) fn operands(&self) -> Vec<ValueId> {
         match &self.action {
             Action::Call { args, .. } => args.iter().flat_map(Arg::values).collect(),
+            Action::Layer(layer) => layer.values().collect(),
             Action::Cond { predicate, .. } => vec![*predicate],
             _ => self.feeds().map(|feed| feed.outer).collect(),
         }
+    }
+
+    /// Changes its [operands](Self::operands).
+    pub(crate) fn replace_operands(&mut self, replace: impl Fn(ValueId) -> ValueId) {
+        let change = |value: &mut ValueId| *value = replace(*value);
+        match &mut self.action {
+            Action::Call { args, .. } => {
+                args.iter_mut().for_each(|arg| arg.replace_values(&|value| replace(value).into()));
+            }
+            Action::Layer(layer) => layer.values_mut().for_each(change),
+            Action::Cond { predicate, .. } => change(predicate),
+            _ => self.feeds_mut().map(|feed| &mut feed.outer).for_each(change),
+        }
+    }
+
+    pub(crate) fn feeds_mut(&mut self) -> impl Iterator<Item = &mut Feed> {
+        let (carries, rows): (&mut [_], &mut [_]) = match &mut self.action {
+            Action::While { carries, .. } => (carries, &mut []),
+            Action::Scan { carries, rows, .. } => (carries, rows),
+            _ => (&mut [], &mut []),
+        };
+        carries.iter_mut().chain(rows)
     }
 
     /// Visits each value that it or any node inside it reads, once for each read.

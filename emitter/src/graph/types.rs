@@ -1,5 +1,7 @@
 //! The types of a graph's values.
 
+use std::hash::{Hash, Hasher};
+
 use arenite_runtime::{DType, Scalar};
 
 use super::{Arg, Dim};
@@ -14,17 +16,58 @@ pub(crate) const TOO_MANY_DIMENSIONS: &str = "it has more than 12 dimensions; me
 pub struct TensorType {
     pub(crate) dtype: DType,
     pub(crate) dims: Vec<Dim>,
+    /// What its integers stand for, from the stage that quantizes to the one that selects kernels.
+    pub(crate) quantized: Option<Quantized>,
+}
+
+/// Integers within `range` that stand for `(integer - zero_point) × scale`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Quantized {
+    /// Positive and finite.
+    pub(crate) scale: f64,
+    pub(crate) zero_point: i32,
+    pub(crate) range: [i32; 2],
+}
+
+impl Eq for Quantized {}
+
+impl Hash for Quantized {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.scale.to_bits(), self.zero_point, self.range).hash(state);
+    }
+}
+
+impl Quantized {
+    /// The integer that PyTorch makes of a value. NaN becomes zero.
+    pub(crate) fn level(self, value: f32) -> i32 {
+        let steps = (value * self.scale.recip() as f32).round_ties_even();
+        ((steps + self.zero_point as f32) as i32).clamp(self.range[0], self.range[1])
+    }
+
+    pub(crate) fn value(self, level: i32) -> f32 {
+        (level - self.zero_point) as f32 * self.scale as f32
+    }
+}
+
+/// The lowest and the highest integer of a dtype that a quantized tensor may have.
+pub(crate) fn integers_of(dtype: DType) -> Option<[i32; 2]> {
+    match dtype {
+        DType::U8 => Some([u8::MIN.into(), u8::MAX.into()]),
+        DType::I8 => Some([i8::MIN.into(), i8::MAX.into()]),
+        DType::I16 => Some([i16::MIN.into(), i16::MAX.into()]),
+        _ => None,
+    }
 }
 
 impl TensorType {
     /// The type with this dtype and these sizes.
     pub fn new(dtype: DType, dims: impl IntoIterator<Item = impl Into<Dim>>) -> Self {
-        Self { dtype, dims: dims.into_iter().map(Into::into).collect() }
+        Self { dtype, dims: dims.into_iter().map(Into::into).collect(), quantized: None }
     }
 
     /// The type of a tensor with no dimensions.
     pub fn scalar(dtype: DType) -> Self {
-        Self { dtype, dims: Vec::new() }
+        Self { dtype, dims: Vec::new(), quantized: None }
     }
 
     /// The type of its elements.
@@ -46,11 +89,15 @@ impl TensorType {
     }
 
     pub(crate) fn with_dims(&self, dims: impl IntoIterator<Item = impl Into<Dim>>) -> Self {
-        Self::new(self.dtype, dims)
+        Self { quantized: self.quantized, ..Self::new(self.dtype, dims) }
     }
 
     pub(crate) fn with_dtype(&self, dtype: DType) -> Self {
-        Self { dtype, dims: self.dims.clone() }
+        Self { dtype, dims: self.dims.clone(), quantized: None }
+    }
+
+    pub(crate) fn integers(&self) -> Option<[i32; 2]> {
+        integers_of(self.dtype)
     }
 
     pub(crate) fn is_static(&self) -> bool {

@@ -70,6 +70,7 @@ impl Lifter<'_> {
         graph.trees = trees.map(|(inputs, outputs)| (inputs.to_owned(), outputs.to_owned()));
         graph.parameters.clone_from(&self.listing.notes.parameters);
         graph.quantized.clone_from(&self.listing.notes.quantized);
+        graph.float_layers.clone_from(&self.listing.notes.float_layers);
         Ok(graph)
     }
 

@@ -14,7 +14,7 @@ use arenite_runtime::{Operator, ParamType, Parameter, Role, ops};
 pub(crate) use wishes::{Piece, Wish};
 
 use crate::Error;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::graph::{
     Action, Arg, Graph, Input, Node, Origin, Output, Type, ValueId, Values, Weight,
 };
@@ -200,6 +200,7 @@ impl Lowering {
             self.origin = origin;
             match action {
                 Action::Call { operator, args } => self.call_node(operator, args, &outputs)?,
+                Action::Layer(layer) => return Err(invalid!("{} has no kernel", layer.kind)),
                 Action::Cond { predicate, arms } => self.cond(predicate, arms, &outputs)?,
                 Action::While { carries, test, body } => {
                     self.while_loop(&carries, test, body, &outputs)?

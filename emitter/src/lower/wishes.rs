@@ -160,8 +160,9 @@ impl Arguments for Fixed<'_> {
         self.args.get(position)?.scalar().map(Scalar::to_bool)
     }
 
-    fn pair(&self, position: usize) -> Option<[i64; 2]> {
-        self.args.get(position)?.ints()?.try_into().ok()
+    fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)> {
+        let items = self.args.get(position)?.ints()?;
+        Some((*items.get(nth)?, items.len()))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use arenite_runtime::OperatorSet;
 
+use super::channels::{Affine, per_channel};
 use super::matching::{call, is_f32, product};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, Node, ValueId};
@@ -28,26 +29,7 @@ pub(super) fn fold_batch_norms(graph: Graph, operators: OperatorSet<'_>) -> Resu
     })
 }
 
-/// What a batch norm does to each channel: `x * scale + shift`.
-pub(super) struct Affine {
-    pub(super) scale: Vec<f64>,
-    pub(super) shift: Vec<f64>,
-}
-
 impl Affine {
-    pub(super) fn of(b: &Builder, args: &[Arg]) -> Option<Self> {
-        let [_, weight, bias, Arg::Value(mean), variance, _, eps] = args else { return None };
-        let mean = b.constant_of(*mean)?.to_vec::<f64>().ok()?;
-        let read = |arg, default| per_channel(b, arg, mean.len(), default);
-        let (eps, weight, bias) = (eps.scalar()?.to_f64(), read(weight, 1.0)?, read(bias, 0.0)?);
-        let deviations = read(variance, 1.0)?.into_iter().map(|variance| (variance + eps).sqrt());
-        let scale: Vec<_> =
-            weight.iter().zip(deviations).map(|(weight, deviation)| weight / deviation).collect();
-        let shift =
-            (0..mean.len()).map(|channel| bias[channel] - mean[channel] * scale[channel]).collect();
-        scale.iter().all(|scale| scale.is_finite()).then_some(Self { scale, shift })
-    }
-
     fn fold_into(&self, b: &mut Builder, layer: &Node) -> Result<Option<ValueId>> {
         let Some(call) = call(layer) else { return Ok(None) };
         let ty = b.ty(layer.outputs[0])?;
@@ -78,17 +60,5 @@ impl Affine {
             (0..channels).map(|c| (bias[c] * self.scale[c] + self.shift[c]) as f32).collect();
         let constants = [weight, Constant::new(&[channels], &bias).ok()?];
         Some(constants.map(|constant| b.constant(constant).into()))
-    }
-}
-
-/// A constant with an element for each channel, or `default` throughout for `None`.
-fn per_channel(b: &Builder, arg: &Arg, channels: usize, default: f64) -> Option<Vec<f64>> {
-    match arg {
-        Arg::None => Some(vec![default; channels]),
-        _ => b
-            .constant_of(arg.value()?)
-            .filter(|constant| constant.shape() == [channels])?
-            .to_vec()
-            .ok(),
     }
 }

@@ -1,6 +1,7 @@
-//! Moves the channels of an image, or of a sequence, from second place to last and back.
+//! The channels of an image or a sequence: their place among its dimensions, and a batch norm of them.
 
-use crate::graph::TensorType;
+use crate::error::Result;
+use crate::graph::{Arg, Builder, Constant, TensorType, ValueId};
 
 /// The order that makes `[batch, height, width, channels]` of PyTorch's.
 pub(super) const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
@@ -27,4 +28,50 @@ pub(super) fn as_image(ty: &TensorType) -> TensorType {
         image.dims.insert(1, 1.into());
     }
     image
+}
+
+/// What a batch norm does to each channel: `x * scale + shift`.
+pub(super) struct Affine {
+    pub(super) scale: Vec<f64>,
+    pub(super) shift: Vec<f64>,
+}
+
+impl Affine {
+    pub(super) fn of(b: &Builder, args: &[Arg]) -> Option<Self> {
+        let [_, weight, bias, Arg::Value(mean), variance, _, eps] = args else { return None };
+        let mean = b.constant_of(*mean)?.to_vec::<f64>().ok()?;
+        let read = |arg, default| per_channel(b, arg, mean.len(), default);
+        let (eps, weight, bias) = (eps.scalar()?.to_f64(), read(weight, 1.0)?, read(bias, 0.0)?);
+        let deviations = read(variance, 1.0)?.into_iter().map(|variance| (variance + eps).sqrt());
+        let scale: Vec<_> =
+            weight.iter().zip(deviations).map(|(weight, deviation)| weight / deviation).collect();
+        let shift =
+            (0..mean.len()).map(|channel| bias[channel] - mean[channel] * scale[channel]).collect();
+        scale.iter().all(|scale| scale.is_finite()).then_some(Self { scale, shift })
+    }
+
+    pub(super) fn narrowed(values: &[f64]) -> Vec<f32> {
+        values.iter().map(|&value| value as f32).collect()
+    }
+
+    pub(super) fn bias(&self, b: &mut Builder) -> Result<ValueId> {
+        Ok(b.constant(Constant::new(&[self.shift.len()], &Self::narrowed(&self.shift))?))
+    }
+}
+
+/// A constant with an element for each channel, or `default` throughout for `None`.
+pub(super) fn per_channel(
+    b: &Builder,
+    arg: &Arg,
+    channels: usize,
+    default: f64,
+) -> Option<Vec<f64>> {
+    match arg {
+        Arg::None => Some(vec![default; channels]),
+        _ => b
+            .constant_of(arg.value()?)
+            .filter(|constant| constant.shape() == [channels])?
+            .to_vec()
+            .ok(),
+    }
 }

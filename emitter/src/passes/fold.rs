@@ -7,7 +7,7 @@ mod work;
 
 use arenite_runtime::{Bytes, Model, Operator, Tensor};
 
-use super::simplify::axes;
+use super::matching::axes;
 use crate::emit::single_call;
 use crate::error::Result;
 use crate::graph::{Action, Arg, Builder, Constant, Graph, Node, TensorType, ValueId};

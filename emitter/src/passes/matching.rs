@@ -2,7 +2,9 @@
 
 use arenite_runtime::{DType, Operator, OperatorSet, Scalar};
 
-use crate::graph::{Arg, Builder, Constant, Node, ValueId};
+use crate::error::{Error, Result};
+use crate::graph::layer::Layer;
+use crate::graph::{Action, Arg, Builder, Constant, Node, ValueId};
 
 /// Past this, a tensor and its scratch might not both fit a program.
 pub(super) const MOST_BYTES: usize = 1 << 30;
@@ -22,6 +24,22 @@ pub(super) fn call(node: &Node) -> Option<(&'static str, &[Arg])> {
 /// The [`call`] that made a value.
 pub(super) fn maker(b: &Builder, value: ValueId) -> Option<(&'static str, &[Arg])> {
     call(b.producer(value)?)
+}
+
+/// The layer that made a value.
+pub(super) fn layer_of(b: &Builder, value: ValueId) -> Option<&Layer> {
+    if let Action::Layer(layer) = &b.producer(value)?.action { Some(layer) } else { None }
+}
+
+/// Whether a call works element by element, broadcasting all its tensors.
+pub(super) fn is_elementwise(name: &str) -> bool {
+    const ATEN: &str = "abs acos acosh add asin asinh atan atan2 atanh ceil clamp copysign cos cosh div \
+        elu eq erf erfc erfinv exp expm1 floor fmod ge gelu gt hardtanh isinf isnan le leaky_relu log \
+        log10 log1p log2 logical_and logical_not logical_or logical_xor logit lt maximum minimum mul ne \
+        neg pow reciprocal relu remainder round rsqrt rsub sigmoid sign sin sinh sqrt sub tan tanh \
+        trunc where _to_copy";
+    let is_listed = |name| ATEN.split_whitespace().any(|known| known == name);
+    name == "arenite::activation" || name.strip_prefix("aten::").is_some_and(is_listed)
 }
 
 pub(super) fn is_f32(b: &Builder, value: ValueId) -> bool {
@@ -104,4 +122,37 @@ pub(super) fn height_and_width(arg: &Arg, rank: usize, unit: i64) -> Option<[usi
         _ => return None,
     };
     Some([height.try_into().ok()?, width.try_into().ok()?])
+}
+
+/// The tensor that `x` is a view of, or else `x`.
+pub(super) fn viewed(b: &Builder, x: ValueId) -> ValueId {
+    match b.producer(x).and_then(Node::as_call) {
+        Some(("aten::view_copy.out", [Arg::Value(base), _])) => *base,
+        _ => x,
+    }
+}
+
+/// The tensor and the order that give `x` permuted by `order`, looking through one permutation.
+pub(super) fn unpermuted(b: &Builder, x: ValueId, order: &[usize]) -> (ValueId, Vec<usize>) {
+    if let Some(("aten::permute_copy.out", [Arg::Value(base), first])) =
+        b.producer(x).and_then(Node::as_call)
+        && let Some(first) = axes(b, *base, first)
+    {
+        return (*base, order.iter().map(|&axis| first[axis]).collect());
+    }
+    (x, order.to_vec())
+}
+
+/// The order that a permutation of `x` takes, if it is one.
+pub(super) fn axes(b: &Builder, x: ValueId, order: &Arg) -> Option<Vec<usize>> {
+    let ty = b.ty(x).ok()?;
+    let order: Vec<_> =
+        order.ints()?.into_iter().map(|dim| ty.axis(dim).ok()).collect::<Option<_>>()?;
+    (order.len() == ty.rank() && (0..order.len()).all(|axis| order.contains(&axis)))
+        .then_some(order)
+}
+
+/// Another spelling may need sizes that only the call's own result has, as in a lifted program.
+pub(super) fn keep_call(error: Error) -> Result<Option<Vec<ValueId>>> {
+    if matches!(error, Error::Unsupported(_)) { Ok(None) } else { Err(error) }
 }

@@ -5,17 +5,42 @@ use std::collections::HashMap;
 
 use arenite_runtime::{DType, OperatorSet};
 
+use super::dead::remove_dead_code;
 use super::fold;
-use super::matching::is_one;
-use crate::error::{Error, Result};
+use super::matching::{axes, is_one, keep_call, maker, unpermuted, viewed};
+use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, Graph, Node, Type, ValueId};
 
-pub(super) fn simplify(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
+/// Simplifies, and removes what is then dead.
+pub(super) fn tidy(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
+    simplify(graph, operators, |_, _| true)
+}
+
+/// The same, but weights of 8 or 16 bits keep their width.
+pub(super) fn tidy_integers(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
+    simplify(graph, operators, |b, node| match node.as_call() {
+        Some((name, [Arg::Value(x), ..]))
+            if name.starts_with("quantized_decomposed::dequantize") =>
+        {
+            b.ty(*x).is_ok_and(|ty| ty.integers().is_none())
+        }
+        _ => true,
+    })
+}
+
+fn simplify(
+    mut graph: Graph,
+    operators: OperatorSet<'_>,
+    may_fold: fn(&Builder, &Node) -> bool,
+) -> Result<Graph> {
+    remove_dead_code(&mut graph);
     let mut earlier = HashMap::<(&str, Vec<Arg>, Vec<Type>), Vec<ValueId>>::new();
     let mut budget = fold::Budget::for_graph(&graph);
-    graph.rewrite(operators, |b, node| {
+    let mut graph = graph.rewrite(operators, |b, node| {
         let Some((name, args)) = node.as_call() else { return Ok(None) };
-        if let Some(folded) = fold::fold(b, node, &mut budget)? {
+        if may_fold(b, node)
+            && let Some(folded) = fold::fold(b, node, &mut budget)?
+        {
             return Ok(Some(folded));
         } else if let Some(simpler) = respell(b, name, args, &node.outputs).or_else(keep_call)? {
             return Ok(Some(simpler));
@@ -30,12 +55,9 @@ pub(super) fn simplify(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph
         }
         twins.clone_from(&node.outputs);
         Ok(None)
-    })
-}
-
-/// Another spelling may need sizes that only the call's own result has, as in a lifted program.
-pub(super) fn keep_call(error: Error) -> Result<Option<Vec<ValueId>>> {
-    if matches!(error, Error::Unsupported(_)) { Ok(None) } else { Err(error) }
+    })?;
+    remove_dead_code(&mut graph);
+    Ok(graph)
 }
 
 /// Sharing a tensor keeps it alive for longer, and memory counts for more than a repeated call.
@@ -71,6 +93,23 @@ fn respell(
             if is_one(b, by) && from == to && to.dtype != DType::Bool =>
         {
             x
+        }
+        ("quantized_decomposed::quantize_per_tensor.out", [_, scale, zero_point, min, max, _]) => {
+            let is_whole =
+                to.integers().is_some_and(|all| all.map(Arg::from) == [min.clone(), max.clone()]);
+            match maker(b, x) {
+                Some((
+                    "quantized_decomposed::dequantize_per_tensor",
+                    [Arg::Value(levels), was, zero, ..],
+                )) if is_whole
+                    && (was, zero) == (scale, zero_point)
+                    && from.dtype == DType::F32
+                    && b.ty(*levels)?.dtype == to.dtype =>
+                {
+                    *levels
+                }
+                _ => return Ok(None),
+            }
         }
         ("aten::cat.out", [parts, _]) if parts.items().len() == 1 && from == to => x,
         ("aten::view_copy.out", _) => match viewed(b, x) {
@@ -118,14 +157,6 @@ fn respell(
     Ok(Some(vec![simpler]))
 }
 
-/// The tensor that `x` is a view of, or else `x`.
-pub(super) fn viewed(b: &Builder, x: ValueId) -> ValueId {
-    match b.producer(x).and_then(Node::as_call) {
-        Some(("aten::view_copy.out", [Arg::Value(base), _])) => *base,
-        _ => x,
-    }
-}
-
 /// Merges two permutations, and makes a view of one that moves only dimensions of size one.
 fn permutation(b: &mut Builder, x: ValueId, order: &Arg) -> Result<Option<ValueId>> {
     let Some(order) = axes(b, x, order) else { return Ok(None) };
@@ -135,24 +166,4 @@ fn permutation(b: &mut Builder, x: ValueId, order: &Arg) -> Result<Option<ValueI
         return b.view(viewed(b, base), order.iter().map(|&axis| dims[axis].clone())).map(Some);
     }
     (base != x).then(|| b.permute(base, &order)).transpose()
-}
-
-/// The tensor and the order that give `x` permuted by `order`, looking through one permutation.
-pub(super) fn unpermuted(b: &Builder, x: ValueId, order: &[usize]) -> (ValueId, Vec<usize>) {
-    if let Some(("aten::permute_copy.out", [Arg::Value(base), first])) =
-        b.producer(x).and_then(Node::as_call)
-        && let Some(first) = axes(b, *base, first)
-    {
-        return (*base, order.iter().map(|&axis| first[axis]).collect());
-    }
-    (x, order.to_vec())
-}
-
-/// The order that a permutation of `x` takes, if it is one.
-pub(super) fn axes(b: &Builder, x: ValueId, order: &Arg) -> Option<Vec<usize>> {
-    let ty = b.ty(x).ok()?;
-    let order: Vec<_> =
-        order.ints()?.into_iter().map(|dim| ty.axis(dim).ok()).collect::<Option<_>>()?;
-    (order.len() == ty.rank() && (0..order.len()).all(|axis| order.contains(&axis)))
-        .then_some(order)
 }

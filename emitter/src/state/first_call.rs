@@ -36,7 +36,11 @@ pub(super) fn add_marks(
             let states = graph.weights.iter().filter(|it| it.next.is_some() && is_wanted(&it.name));
             let states: Vec<_> = states.map(|it| (it.value, it.initial.clone())).collect();
             let mark = format!("{MARK_PREFIX}{nth}");
-            *graph = mem::take(graph).prepend(operators, |b| initialise(b, &mark, &states))?;
+            *graph = mem::take(graph).surround(
+                operators,
+                |b| initialise(b, &mark, &states),
+                |_, _, value| Ok(value),
+            )?;
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use arenite_runtime::format::fields::MARK_PREFIX;
 
 use crate::error::{Result, invalid};
 use crate::graph::{Constant, Graph};
+use crate::passes::quantize_boundaries;
 use crate::{Bank, Error, Options, Target};
 
 /// What buffers of one name in several methods are.
@@ -50,6 +51,7 @@ pub(crate) struct States {
 }
 
 impl States {
+    /// Settles which buffers are state, who shares them, and in which type they are kept.
     pub(crate) fn of(graphs: &mut [(String, Graph)], options: &Options) -> Result<Self> {
         if options.state == StateSharing::Separate && graphs.len() > 1 {
             for (method, graph) in &mut *graphs {
@@ -60,10 +62,10 @@ impl States {
         if options.state == StateSharing::IfOneModel {
             states.refuse_several_models(graphs)?;
         }
-        if options.target != Target::Portable {
-            return Ok(states);
+        quantize_boundaries(graphs, options)?;
+        if options.target == Target::Portable {
+            first_call::add_marks(graphs, &states.shared, options.operators)?;
         }
-        first_call::add_marks(graphs, &states.shared, options.operators)?;
         Self::gather(graphs)
     }
 

@@ -3,7 +3,7 @@
 use super::MethodMeta;
 use super::fields::QUANTIZATION_KEY_PREFIX;
 
-/// What an `i8` stands for: `(integer - zero_point) × scale`.
+/// What an `i8` or an `i16` stands for: `(integer - zero_point) × scale`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quantization {
     scale: f32,
@@ -28,15 +28,29 @@ impl Quantization {
 
     /// The integer that the model itself would have made of a value.
     pub fn quantize(self, value: f32) -> i8 {
+        self.level(value) as i8
+    }
+
+    /// The same for an end that is `i16`.
+    pub fn quantize_i16(self, value: f32) -> i16 {
+        self.level(value) as i16
+    }
+
+    fn level(self, value: f32) -> f32 {
         /// Adding this to a small float leaves no bits for a fraction, and a tie goes to even.
         const WHOLE: f32 = 12_582_912.0;
-        let steps = (value * self.inverse_scale).clamp(-256.0, 256.0) + WHOLE - WHOLE;
-        (steps + f32::from(self.zero_point)) as i8
+        let steps = (value * self.inverse_scale).clamp(-65536.0, 65536.0) + WHOLE - WHOLE;
+        steps + f32::from(self.zero_point)
     }
 
     /// The value that an integer stands for.
     pub fn dequantize(self, integer: i8) -> f32 {
-        f32::from(i16::from(integer) - i16::from(self.zero_point)) * self.scale
+        self.dequantize_i16(integer.into())
+    }
+
+    /// The same for an end that is `i16`.
+    pub fn dequantize_i16(self, integer: i16) -> f32 {
+        (f32::from(integer) - f32::from(self.zero_point)) * self.scale
     }
 
     /// How a program keeps it. The record of an end that is not quantized is all zeros.
@@ -57,12 +71,12 @@ impl Quantization {
 }
 
 impl MethodMeta<'_> {
-    /// That of an input which `--quantized-io` has made `i8`.
+    /// That of an input which `--quantized-io` has made integers.
     pub fn input_quantization(&self, position: usize) -> Option<Quantization> {
         Quantization::from_record(self.quantization_records()?.0.get(position)?)
     }
 
-    /// That of an output which `--quantized-io` has made `i8`.
+    /// That of an output which `--quantized-io` has made integers.
     pub fn output_quantization(&self, position: usize) -> Option<Quantization> {
         Quantization::from_record(self.quantization_records()?.1.get(position)?)
     }

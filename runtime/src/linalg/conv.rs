@@ -118,7 +118,15 @@ impl Conv {
         scratch: &mut [f32],
     ) {
         let Conv { groups, group_inputs, group_outputs: rows, ref window, transposed } = *self;
-        if !HAS_VECTORS || transposed || !Patch::serves(window) || input.is_empty() || rows == 0 {
+        // The depthwise path keeps one running sum.
+        let drifts = self.is_depthwise() && window.taps() > SHORT;
+        if !HAS_VECTORS
+            || transposed
+            || drifts
+            || !Patch::serves(window)
+            || input.is_empty()
+            || rows == 0
+        {
             return self.reference(input, weight, bias, out);
         }
         let (depth, columns) = (group_inputs * window.taps(), window.outputs());
@@ -268,7 +276,15 @@ mod tests {
 
     #[test]
     fn the_reference_pads_strides_and_dilates() {
-        let width = Axis { input: 5, output: 3, kernel: 2, stride: 2, padding: 1, dilation: 2 };
+        let width = Axis {
+            input: 5,
+            output: 3,
+            kernel: 2,
+            stride: 2,
+            padding: 1,
+            end_padding: 1,
+            dilation: 2,
+        };
         let window = Window([Axis::UNIT, Axis::UNIT, width]);
         let conv = Conv { groups: 1, group_inputs: 1, group_outputs: 1, window, transposed: false };
         let mut out = [0; 3];

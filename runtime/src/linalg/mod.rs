@@ -40,7 +40,7 @@ use core::ops::Range;
 
 /// `range` in consecutive pieces of `size`, of which the last may be shorter.
 #[inline(always)]
-fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     let Range { mut start, end } = range;
     core::iter::from_fn(move || {
         let block = start..end.min(start + size);

@@ -53,7 +53,7 @@ impl Pool {
     }
 
     #[inline(always)]
-    pub(super) fn sources(&self, axis: &Axis, output: usize) -> Range<usize> {
+    pub(crate) fn sources(&self, axis: &Axis, output: usize) -> Range<usize> {
         if !self.adaptive {
             return axis.sources(output);
         }
@@ -91,7 +91,7 @@ impl Pool {
 
     /// The divisor of the window at this position, which covers these ranges.
     #[inline(always)]
-    pub(super) fn divisor<R: Real>(
+    pub(crate) fn divisor<R: Real>(
         &self,
         divisor: Divisor,
         position: [usize; 3],
@@ -178,7 +178,10 @@ mod tests {
 
     #[test]
     fn an_average_may_count_padding_but_never_the_overhang() {
-        let pool = sliding(Axis { input: 4, kernel: 3, stride: 2, padding: 1, ..Axis::UNIT }, true);
+        let pool = sliding(
+            Axis { input: 4, kernel: 3, stride: 2, padding: 1, end_padding: 1, ..Axis::UNIT },
+            true,
+        );
         for (divisor, want) in [
             (Divisor::Inputs, [4.5, 9.0, 12.0]),
             (Divisor::Padded, [3.0, 9.0, 6.0]),
@@ -210,8 +213,10 @@ mod tests {
 
     #[test]
     fn a_dilated_window_steps_over_padding_and_inputs_alike() {
-        let pool =
-            sliding(Axis { input: 4, kernel: 2, padding: 1, dilation: 2, ..Axis::UNIT }, false);
+        let pool = sliding(
+            Axis { input: 4, kernel: 2, padding: 1, end_padding: 1, dilation: 2, ..Axis::UNIT },
+            false,
+        );
         let (mut out, mut indices) = ([0; 4], [0; 4]);
         pool.max(&[9, -1, -2, -3], &mut out, &mut indices);
         assert_eq!((out, indices), ([-1, 9, -1, -2], [1, 0, 1, 2]));

@@ -39,7 +39,9 @@ pub(crate) fn axis(most: usize) -> impl Strategy<Value = Axis> {
     let parameters = prop_oneof![Just((1, 1, 0, 1)), Just((3, 1, 1, 1)), common, any.clone(), any];
     (1..=most, parameters).prop_filter_map("no window fits", |(input, parameters)| {
         let (kernel, stride, padding, dilation) = parameters;
-        Axis { input, output: 0, kernel, stride, padding, dilation }.fit(false)
+        // A third are padded unevenly.
+        let end_padding = if input % 3 == 0 { (padding + 1) % 3 } else { padding };
+        Axis { input, output: 0, kernel, stride, padding, end_padding, dilation }.fit(false)
     })
 }
 

@@ -10,14 +10,16 @@ pub(crate) struct Axis {
     pub(crate) output: usize,
     pub(crate) kernel: usize,
     pub(crate) stride: usize,
+    /// Before the input, and after it.
     pub(crate) padding: usize,
+    pub(crate) end_padding: usize,
     pub(crate) dilation: usize,
 }
 
 impl Axis {
     /// An axis that a tensor does not have.
     pub(crate) const UNIT: Axis =
-        Axis { input: 1, output: 1, kernel: 1, stride: 1, padding: 0, dilation: 1 };
+        Axis { input: 1, output: 1, kernel: 1, stride: 1, padding: 0, end_padding: 0, dilation: 1 };
 
     /// Bounds lengths, so that positions fit 32 bits with room for a sign.
     const LIMIT: usize = 1 << 30;
@@ -25,7 +27,7 @@ impl Axis {
     /// From the first tap to just past the last, if the parameters are positive and within limits.
     fn span(&self) -> Option<usize> {
         let reach = self.kernel.checked_sub(1)?.checked_mul(self.dilation)?;
-        let padded = self.padding.checked_mul(2)?.checked_add(self.input)?;
+        let padded = self.padding.checked_add(self.end_padding)?.checked_add(self.input)?;
         let small = reach.max(padded).max(self.stride).max(self.dilation) < Self::LIMIT;
         (small && self.stride > 0 && self.dilation > 0).then(|| reach + 1)
     }
@@ -36,7 +38,7 @@ impl Axis {
     pub(crate) fn fit(self, overhang: bool) -> Option<Axis> {
         let span = self.span()?;
         let slack = if overhang { self.stride - 1 } else { 0 };
-        let last = (self.input + 2 * self.padding + slack).checked_sub(span)? / self.stride;
+        let last = (self.padded() + slack).checked_sub(span)? / self.stride;
         let starts_in_padding = overhang && last * self.stride >= self.input + self.padding;
         let output = last + usize::from(!starts_in_padding);
         (output > 0).then_some(Axis { output, ..self })
@@ -46,19 +48,24 @@ impl Axis {
     /// `i * stride + t * dilation - padding`.
     pub(crate) fn fit_transposed(self, output_padding: usize) -> Option<Axis> {
         let full = self.input.checked_mul(self.stride)?.checked_add(self.span()?)?;
-        let output =
-            full.checked_add(output_padding)?.checked_sub(self.stride + 2 * self.padding)?;
+        let output = full
+            .checked_add(output_padding)?
+            .checked_sub(self.stride + self.padding + self.end_padding)?;
         (1..Self::LIMIT).contains(&output).then_some(Axis { output, ..self })
     }
 
     /// Whether each output reads the input at its own position, and no other.
     pub(crate) fn is_pointwise(&self) -> bool {
-        (self.kernel, self.stride, self.padding) == (1, 1, 0)
+        (self.kernel, self.stride, self.is_padded()) == (1, 1, false)
+    }
+
+    pub(crate) fn is_padded(&self) -> bool {
+        self.padded() > self.input
     }
 
     /// The length of the input with its padding.
     pub(crate) fn padded(&self) -> usize {
-        self.input + 2 * self.padding
+        self.padding + self.input + self.end_padding
     }
 
     /// The input that `output` reads through `tap`, unless that is padding.
@@ -135,7 +142,7 @@ mod tests {
     use super::*;
 
     fn axis(input: usize, kernel: usize, stride: usize, padding: usize) -> Axis {
-        Axis { input, kernel, stride, padding, ..Axis::UNIT }
+        Axis { input, kernel, stride, padding, end_padding: padding, ..Axis::UNIT }
     }
 
     #[test]

@@ -72,8 +72,15 @@ fn window(call: &Call<'_>, input: &[usize], kernel: &[usize], transposed: bool) 
     let mut axes = [Axis::UNIT; 3];
     for (i, axis) in axes.iter_mut().enumerate() {
         let (stride, padding, dilation) = (stride[i], padding[i], dilation[i]);
-        let open =
-            Axis { input: input[i], output: 0, kernel: kernel[i], stride, padding, dilation };
+        let open = Axis {
+            input: input[i],
+            output: 0,
+            kernel: kernel[i],
+            stride,
+            padding,
+            end_padding: padding,
+            dilation,
+        };
         let fitted = output_padding.map_or_else(|| open.fit(false), |p| open.fit_transposed(p[i]));
         *axis = fitted.ok_or(NO_WINDOW_FITS)?;
     }

@@ -12,9 +12,10 @@
 //! weights. Vectors need it, and [`scratch_len`] bytes of scratch. On a CPU without them, a layer
 //! runs plain loops that give the same bits.
 
-use super::dense::{EMPTY, NO_WINDOW_FITS, per_axis, planned_scratch};
+use super::dense::{EMPTY, per_axis, planned_scratch};
 use super::engine::{Result, expect_size};
 use super::pooling::{Layout, Pooling};
+use super::window::{DILATION, KERNEL, Window};
 use super::work;
 pub use crate::linalg::int8::scratch_len;
 use crate::linalg::int8::{self, Layer, LayerShape, Staging, Term};
@@ -24,26 +25,26 @@ pub use crate::simd::integer::PANEL;
 use crate::{Call, KernelError, Operator};
 
 operators! {
-    /// `scale` is the input's scale divided by the output's.
+    /// `ratio` is the input's scale divided by the output's.
     ADAPTIVE_AVG_POOL2D = Operator::new(
-        "arenite::int8_adaptive_avg_pool2d.out(Tensor self, int[] output_size, float scale, \
+        "arenite::int8_adaptive_avg_pool2d.out(Tensor input, int[] output_size, float ratio, \
          int input_zero_point, int zero_point, int min, int max, out Tensor out)",
         |call| average(call, (Pooling::adaptive(call, Layout::Pixels)?, Divisor::Inputs), 2),
     )
     .not_in_stock();
 
     ADD = Operator::new(
-        "arenite::int8_add.out(reuse Tensor self, float self_scale, int self_zero_point, \
+        "arenite::int8_add.out(reuse Tensor input, float input_scale, int input_zero_point, \
          Tensor other, float other_scale, int other_zero_point, float scale, int zero_point, \
          int min, int max, out Tensor out)",
         add,
     )
     .not_in_stock();
 
-    /// `scale` is the input's scale divided by the output's.
+    /// `ratio` is the input's scale divided by the output's.
     AVG_POOL2D = Operator::new(
-        "arenite::int8_avg_pool2d.out(Tensor self, int[] kernel_size, int[] stride, int[] padding, \
-         bool ceil_mode, bool count_include_pad, int? divisor_override, float scale, \
+        "arenite::int8_avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
+         bool ceil_mode, bool count_include_pad, int? divisor_override, float ratio, \
          int input_zero_point, int zero_point, int min, int max, out Tensor out)",
         |call| average(call, Pooling::averaging(call, Layout::Pixels)?, 7),
     )
@@ -137,15 +138,8 @@ fn convolve(call: &Call<'_>, depthwise: bool) -> Result {
     if depthwise {
         expect_size(inputs, outputs)?;
     }
-    let list = |position| per_axis(call, position, 2, 0)?.ok_or(KernelError::BadArgument(position));
-    let (kernel, stride, padding, dilation) = (list(9)?, list(10)?, list(11)?, list(12)?);
-    let axis = |i: usize, input| {
-        let (kernel, stride, padding, dilation) = (kernel[i], stride[i], padding[i], dilation[i]);
-        Axis { input, output: 0, kernel, stride, padding, dilation }
-            .fit(false)
-            .ok_or(NO_WINDOW_FITS)
-    };
-    let (height, width) = (axis(1, height)?, axis(2, width)?);
+    let window = Window::of_size([1, 1]).read(call, 9, KERNEL..DILATION + 1)?;
+    let [height, width] = window.convolving([height, width])?;
     let out = call.output(13, &[batch, height.output, width.output, outputs])?.data()?;
     run_layer(call, LayerShape { height, width, inputs, outputs, depthwise }, out, 14)
 }

@@ -79,6 +79,8 @@ mod scatter;
 mod search;
 mod slice;
 mod sort;
+mod streaming;
+mod window;
 mod work;
 
 // The compiler names these families' operators, and sizes their weights and scratch.
@@ -94,6 +96,8 @@ pub mod mcu;
 pub mod nop;
 #[doc(hidden)]
 pub mod primitive;
+#[doc(hidden)]
+pub mod quantized;
 
 /// Every operator that arenite has.
 pub static ALL: crate::OperatorSet<'static> = &[
@@ -120,6 +124,7 @@ pub static ALL: crate::OperatorSet<'static> = &[
     pooling::ALL,
     primitive::ALL,
     quantize::ALL,
+    quantized::ALL,
     quantized_weights::ALL,
     rearrange::ALL,
     reduce::ALL,

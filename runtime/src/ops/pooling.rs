@@ -165,7 +165,8 @@ impl<'c> Pooling<'c> {
             if padding > kernel / 2 {
                 return Err(KernelError::Invalid("the padding must be at most half of the kernel"));
             }
-            let axis = Axis { input, output: 0, kernel, stride, padding, dilation };
+            let axis =
+                Axis { input, output: 0, kernel, stride, padding, end_padding: padding, dilation };
             axis.fit(ceil_mode).ok_or(NO_WINDOW_FITS)
         })
     }

@@ -64,6 +64,14 @@ impl<'a> Page<'a> {
 
     fn method(&self, f: &mut fmt::Formatter<'_>, method: &MethodSummary) -> fmt::Result {
         writeln!(f, "<h2>{}</h2>\n<p>{}</p>", Escaped(Text(&method.name)), method.ram())?;
+        if !method.float_layers.is_empty() {
+            writeln!(f, "<details open><summary>Layers that run in floats</summary><ul>")?;
+            method
+                .float_layers
+                .iter()
+                .try_for_each(|layer| writeln!(f, "<li>{}", Escaped(layer)))?;
+            writeln!(f, "</ul></details>")?;
+        }
         let methods = self.programs.iter().flat_map(|(_, program)| &program.methods);
         let twins = methods.filter(|twin| twin.name == method.name);
         let arenas = method.arena_summaries.iter().enumerate();
@@ -71,7 +79,7 @@ impl<'a> Page<'a> {
             // The same arena of the same method has one scale, so that two programs compare.
             let sizes = twins.clone().filter_map(|twin| twin.arenas.get(index).copied());
             let top = sizes.fold(arena.bytes, u64::max);
-            writeln!(f, "<h3>{}</h3>", Escaped(ArenaLine { index, arena }))?;
+            writeln!(f, "<h3>{}</h3>", Escaped(ArenaLine { method, index, arena }))?;
             writeln!(f, "<p>{}</p>", Escaped(PeakLine { method, arena }))?;
             Chart { method, index, top, is_wide: self.programs.len() == 1 }.fmt(f)?;
             live_at_peak(f, arena)?;

@@ -4,6 +4,7 @@ mod assertions;
 mod control;
 mod overloads;
 mod pointwise;
+mod quantized;
 mod rewrite;
 mod shaping;
 mod sizes;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use arenite_runtime::{OperatorSet, ops};
 pub(crate) use control::MAX_NESTING;
 use overloads::Overloads;
+pub(crate) use rewrite::End;
 use sizes::SizeSource;
 
 use super::{
@@ -208,7 +210,10 @@ impl Builder {
     }
 
     /// Gives a value that the current origin made the name and the type that its author knows.
-    pub(crate) fn refine(&mut self, value: ValueId, name: &str, ty: Type) {
+    pub(crate) fn refine(&mut self, value: ValueId, name: &str, mut ty: Type) {
+        if let (Type::Tensor(ty), Some(own)) = (&mut ty, self.type_of(value).tensor()) {
+            ty.quantized = own.quantized;
+        }
         if self.producer(value).is_some_and(|node| Arc::ptr_eq(&node.origin, &self.origin)) {
             let value = &mut self.graph.values[value];
             (value.name, value.ty) = (name.into(), ty);

@@ -26,7 +26,7 @@ impl Builder {
         for ty in args.iter().filter_map(|arg| self.type_of(arg.value()?).tensor()) {
             dims = broadcast(&dims, &ty.dims)?;
         }
-        self.call(operator, args, TensorType { dtype, dims })
+        self.call(operator, args, TensorType::new(dtype, dims))
     }
 
     /// `torch.result_type`: tensors count most, then those with no dimensions, then numbers.

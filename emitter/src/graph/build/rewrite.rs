@@ -8,7 +8,14 @@ use arenite_runtime::OperatorSet;
 use super::Builder;
 use crate::Error;
 use crate::error::{Result, invalid};
-use crate::graph::{Action, Arg, Block, Feed, Graph, Node, ValueId};
+use crate::graph::{Arg, Block, Graph, Node, ValueId};
+
+/// Something that a call gives, by its position among the weights or the outputs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum End {
+    State(usize),
+    Output(usize),
+}
 
 impl Graph {
     /// Shows `rule` each node in order, with earlier replacements made in its arguments and its
@@ -18,16 +25,28 @@ impl Graph {
         operators: OperatorSet<'_>,
         rule: impl FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>,
     ) -> Result<Self> {
-        self.rebuild(operators, |_| Ok(Vec::new()), rule)
+        self.rebuild(operators, |_| Ok(Vec::new()), rule)?.finish()
     }
 
-    /// Builds nodes ahead of all others. `first` gives values, each with what replaces it after them.
-    pub(crate) fn prepend(
+    /// Builds nodes before and after all others. `first` gives values, each with what replaces it
+    /// after them, and `last` gives what replaces each end.
+    pub(crate) fn surround(
         self,
         operators: OperatorSet<'_>,
         first: impl FnOnce(&mut Builder) -> Result<Vec<(ValueId, ValueId)>>,
+        last: impl Fn(&mut Builder, End, ValueId) -> Result<ValueId>,
     ) -> Result<Self> {
-        self.rebuild(operators, first, |_, _| Ok(None))
+        let mut b = self.rebuild(operators, first, |_, _| Ok(None))?;
+        for nth in 0..b.graph.weights.len() {
+            let next = b.graph.weights[nth].next.map(|next| last(&mut b, End::State(nth), next));
+            b.graph.weights[nth].next = next.transpose()?;
+        }
+        for nth in 0..b.graph.outputs.len() {
+            if let Some(value) = b.graph.outputs[nth].arg.value() {
+                b.graph.outputs[nth].arg = last(&mut b, End::Output(nth), value)?.into();
+            }
+        }
+        b.finish()
     }
 
     fn rebuild(
@@ -35,7 +54,7 @@ impl Graph {
         operators: OperatorSet<'_>,
         first: impl FnOnce(&mut Builder) -> Result<Vec<(ValueId, ValueId)>>,
         rule: impl FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>,
-    ) -> Result<Self> {
+    ) -> Result<Builder> {
         let nodes = mem::take(&mut self.nodes);
         let inputs: Vec<_> = self.inputs.iter().filter_map(|input| input.arg.value()).collect();
         let mut b = Builder { graph: self, ..Builder::with_operators(operators) };
@@ -49,7 +68,7 @@ impl Graph {
             *value = rewriter.current(*value);
         }
         outputs.iter_mut().for_each(|output| rewriter.update(&mut output.arg));
-        b.finish()
+        Ok(b)
     }
 }
 
@@ -73,22 +92,15 @@ impl Builder {
     /// Replaces each value that the nodes make by a new one like it.
     fn renew(&mut self, nodes: &mut [Node], renewed: &mut HashMap<ValueId, ValueId>) {
         for node in nodes {
-            let variables = feeds_mut(&mut node.action).into_iter().map(|feed| &mut feed.inner);
-            for value in node.outputs.iter_mut().chain(variables) {
+            let mut renew = |value: &mut ValueId| {
                 let old = self.graph.values[*value].clone();
                 let new = self.graph.values.add(old.ty, old.name);
                 renewed.insert(mem::replace(value, new), new);
-            }
+            };
+            node.outputs.iter_mut().for_each(&mut renew);
+            node.feeds_mut().for_each(|feed| renew(&mut feed.inner));
             node.blocks_mut().into_iter().for_each(|block| self.renew(&mut block.nodes, renewed));
         }
-    }
-}
-
-fn feeds_mut(action: &mut Action) -> Vec<&mut Feed> {
-    match action {
-        Action::While { carries, .. } => carries.iter_mut().collect(),
-        Action::Scan { carries, rows, .. } => carries.iter_mut().chain(rows).collect(),
-        Action::Call { .. } | Action::Cond { .. } => Vec::new(),
     }
 }
 
@@ -109,7 +121,7 @@ impl<Rule: FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>> Rewriter<
     fn nodes(&mut self, b: &mut Builder, nodes: Vec<Node>) -> Result<()> {
         for mut node in nodes {
             b.set_origin(node.origin.clone());
-            self.update_operands(&mut node);
+            node.replace_operands(|value| self.current(value));
             let variables: Vec<_> = node.feeds().map(|feed| feed.inner).collect();
             for block in node.blocks_mut() {
                 let (nodes, mut results) =
@@ -140,19 +152,14 @@ impl<Rule: FnMut(&mut Builder, &Node) -> Result<Option<Vec<ValueId>>>> Rewriter<
             {
                 return Err(invalid!("its arguments give {:?}, not {ty:?}", b.ty(new)?));
             }
+            // A constant that was folded learns what it stands for.
+            let new = match was.ty.tensor().and_then(|ty| ty.quantized) {
+                Some(quantized) => b.reinterpret(new, Some(quantized))?,
+                None => new,
+            };
             b.refine(new, &was.name, was.ty);
             self.replacements.insert(old, new);
         }
         Ok(true)
-    }
-
-    fn update_operands(&self, node: &mut Node) {
-        match &mut node.action {
-            Action::Call { args, .. } => args.iter_mut().for_each(|arg| self.update(arg)),
-            Action::Cond { predicate, .. } => *predicate = self.current(*predicate),
-            other => {
-                feeds_mut(other).into_iter().for_each(|feed| feed.outer = self.current(feed.outer))
-            }
-        }
     }
 }

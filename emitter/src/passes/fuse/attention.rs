@@ -3,10 +3,9 @@
 use arenite_runtime::ops::fused::attention_scratch_len;
 use arenite_runtime::{DType, OperatorSet};
 
-use super::matching::{call, is_f32, maker, number, terms, unscaled};
+use super::matching::{call, is_f32, maker, number, terms, unpermuted, unscaled, viewed};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, Graph, TensorType, ValueId};
-use crate::passes::simplify::{unpermuted, viewed};
 
 /// Between `[batch, heads, length, _]` and `[batch, length, heads, _]`, either way.
 const SWAP_HEADS: [usize; 4] = [0, 2, 1, 3];
@@ -88,7 +87,7 @@ impl Attention {
         let scale = self.scale * query.scale * key.scale;
         let args = args![query.tensor, key.tensor, value.tensor, mask, scale, head_dims];
         let outputs =
-            b.call_many("arenite::attention", args, vec![result, super::layers::scratch(scratch)])?;
+            b.call_many("arenite::attention", args, vec![result, super::scratch(scratch)])?;
         let result = b.permute(outputs[0], &SWAP_HEADS)?;
         if value.scale == 1.0 { Ok(result) } else { b.mul(result, value.scale) }
     }

@@ -10,8 +10,8 @@ use arenite_runtime::OperatorSet;
 use arenite_runtime::ops::fused::{MAX_LINKS, Operation, WHOLE, chain_scratch_len};
 
 use super::functions::applied;
-use super::layers::scratch;
 use super::matching::{MOST_BYTES, call, clamped, is_f32, is_one, maker, number, terms};
+use super::scratch;
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, Node, TensorType, ValueId};
 

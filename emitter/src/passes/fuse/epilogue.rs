@@ -1,98 +1,129 @@
-//! Folds a residual sum, a clamp and an activation function into the layer before them.
+//! Folds into a layer what follows it, and the reordering of its input, where a kernel can do that.
 
 use std::collections::HashMap;
 
 use arenite_runtime::ops::fused::Function;
-use arenite_runtime::{Operator, OperatorSet};
 
 use super::functions::applied;
-use super::matching::{call, clamped, maker, terms};
 use crate::error::Result;
-use crate::graph::{Action, Arg, Builder, Graph, Node, ValueId};
+use crate::graph::layer::{Activation, Kind, Layer};
+use crate::graph::{Action, Arg, Builder, Graph, Node, TensorType, ValueId};
+use crate::passes::Context;
+use crate::passes::matching::{axes, call, clamped, is_f32, layer_of, maker, terms, viewed};
 
-pub(super) fn fuse_epilogues(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
+pub(super) fn fuse_epilogues(graph: Graph, context: &Context<'_>) -> Result<Graph> {
     let mut uses: HashMap<_, _> = graph.values.ids().zip(graph.use_counts()).collect();
-    graph.rewrite(operators, |b, node| {
-        let Some(layer) = absorb(b, node, &uses) else { return Ok(None) };
-        let types = layer.outputs.iter().map(|&output| b.ty(output)).collect::<Result<_>>()?;
-        let fused = b.call_many(layer.operator.name(), layer.args, types)?[0];
-        let viewed = b.view(fused, b.ty(node.outputs[0])?.dims)?;
-        uses.extend([(fused, 1), (viewed, uses[&node.outputs[0]])]);
-        Ok(Some(vec![viewed]))
+    graph.rewrite(context.operators, |b, node| {
+        let mut candidates = absorbing(b, node, &uses);
+        candidates.extend(reading_planes(b, node, &uses)?);
+        let served = candidates.into_iter().find(|(layer, ty)| context.kernels.serve(b, layer, ty));
+        let Some((layer, ty)) = served else { return Ok(None) };
+        let (fused, result) = (b.layer(layer, ty)?, b.ty(node.outputs[0])?);
+        let viewed = b.view(fused, result.dims.clone())?;
+        let typed = b.reinterpret(viewed, result.quantized)?;
+        uses.extend([(fused, 1), (viewed, 1), (typed, uses[&node.outputs[0]])]);
+        Ok(Some(vec![typed]))
     })
 }
 
-/// The layer that makes an operand of `node`, changed to do the node's work too.
-fn absorb(b: &Builder, node: &Node, uses: &HashMap<ValueId, usize>) -> Option<Layer> {
-    let (call, result) = (call(node)?, b.type_of(*node.outputs.first()?));
-    let layer = |x: ValueId| Layer::making(b, x, uses).filter(|_| b.type_of(x) == result);
-    if let Some((x, function)) = applied(call) {
-        layer(x)?.set(&[("function", function.name().into())])
-    } else if let Some((x, [min, max])) = clamped(b, call) {
-        layer(x)?.set(&[("min", min.into()), ("max", max.into())])
-    } else {
-        let [&Arg::Value(left), &Arg::Value(right)] = terms(b, call)? else { return None };
+/// The layers that make an operand of `node`, each changed to do the node's work too.
+fn absorbing(b: &Builder, node: &Node, uses: &HashMap<ValueId, usize>) -> Vec<(Layer, TensorType)> {
+    let Some(result) = node.outputs.first().and_then(|&output| b.ty(output).ok()) else {
+        return Vec::new();
+    };
+    let is_like_result =
+        |x| b.ty(x).is_ok_and(|ty| (ty.dtype, &ty.dims) == (result.dtype, &result.dims));
+    let change = |x: ValueId, change: &dyn Fn(&mut Layer) -> bool| {
+        let (mut layer, ty) = sole_maker(b, x, uses).filter(|_| is_like_result(x))?;
+        (layer.activation.function == Function::Identity && change(&mut layer))
+            .then_some((layer, ty))
+    };
+    let clamp = |x, [min, max]: [f64; 2]| {
+        change(x, &|layer| {
+            layer.activation.bounds = layer.activation.bounds.map(|bound| bound.clamp(min, max));
+            true
+        })
+    };
+    let call = call(node).filter(|_| is_f32(b, node.outputs[0]));
+    if let Some((x, bounds)) = clamping_table(b, node).or_else(|| clamped(b, call?)) {
+        Vec::from_iter(clamp(x, bounds))
+    } else if let Some((x, function)) = call.and_then(applied) {
+        Vec::from_iter(change(x, &|layer| {
+            layer.activation.function = function;
+            true
+        }))
+    } else if let Some([&Arg::Value(left), &Arg::Value(right)]) =
+        call.and_then(|call| terms(b, call))
+    {
         // The later layer is tried first, since moving it here keeps its input alive the least.
-        [(left.max(right), left.min(right)), (left.min(right), left.max(right))]
-            .into_iter()
-            .filter(|&(_, residual)| b.type_of(residual) == result)
-            .find_map(|(x, residual)| layer(x)?.set(&[("residual", residual.into())]))
-    }
-}
-
-/// A call of a fused operator that has an epilogue.
-struct Layer {
-    operator: &'static Operator,
-    args: Vec<Arg>,
-    outputs: Vec<ValueId>,
-}
-
-impl Layer {
-    /// The layer whose result, or a view of it, is `x` and is read by nothing else.
-    fn making(b: &Builder, x: ValueId, uses: &HashMap<ValueId, usize>) -> Option<Self> {
-        // From an outer block, it could end up inside a loop.
-        if uses.get(&x) != Some(&1) || !b.is_local(x) {
-            return None;
-        }
-        let Node { action: Action::Call { operator, args }, outputs, .. } = b.producer(x)? else {
-            return None;
+        let orders = [(left.max(right), left.min(right)), (left.min(right), left.max(right))];
+        let add = |(x, residual)| {
+            change(x, &|layer| {
+                is_like_result(residual)
+                    && layer.activation == Activation::NONE
+                    && layer.residual.replace(residual).is_none()
+            })
         };
-        match maker(b, x)? {
-            ("aten::view_copy", [Arg::Value(base), _]) => Self::making(b, *base, uses),
-            (
-                "arenite::linear"
-                | "arenite::conv2d"
-                | "arenite::depthwise_conv2d"
-                | "arenite::mcu_linear"
-                | "arenite::mcu_conv2d"
-                | "arenite::mcu_depthwise_conv2d",
-                _,
-            ) => Some(Self { operator, args: args.clone(), outputs: outputs.clone() }),
-            _ => None,
-        }
+        orders.into_iter().filter_map(add).collect()
+    } else {
+        Vec::new()
     }
+}
 
-    fn position(&self, name: &str) -> Option<usize> {
-        self.operator.parameters().position(|parameter| parameter.name == name)
+/// The layer whose result, or a view of it, is `x` and is read by nothing else.
+fn sole_maker(
+    b: &Builder,
+    x: ValueId,
+    uses: &HashMap<ValueId, usize>,
+) -> Option<(Layer, TensorType)> {
+    // From an outer block, it could end up inside a loop.
+    if uses.get(&x) != Some(&1) || !b.is_local(x) {
+        return None;
     }
+    match viewed(b, x) {
+        base if base != x => sole_maker(b, base, uses),
+        _ => Some((layer_of(b, x)?.clone(), b.ty(x).ok()?)),
+    }
+}
 
-    /// Sets the arguments of one stage, unless that stage or a later one is in use.
-    fn set(mut self, changes: &[(&str, Arg)]) -> Option<Self> {
-        let idle: [(&str, Arg); 4] = [
-            ("residual", Arg::None),
-            ("min", f64::NEG_INFINITY.into()),
-            ("max", f64::INFINITY.into()),
-            ("function", Function::Identity.name().into()),
-        ];
-        for (name, unused) in idle.iter().skip_while(|(name, _)| *name != changes[0].0) {
-            if self.position(name).is_some_and(|position| self.args[position] != *unused) {
-                return None;
-            }
-        }
-        for (name, value) in changes {
-            let position = self.position(name)?;
-            self.args[position] = value.clone();
-        }
-        Some(self)
-    }
+/// The input and the bounds of a table that changes no integer between them.
+fn clamping_table(b: &Builder, node: &Node) -> Option<(ValueId, [f64; 2])> {
+    let Action::Layer(layer) = &node.action else { return None };
+    let Kind::Table(entries) = &layer.kind else { return None };
+    let [low, high] = b.ty(layer.input()).ok()?.quantized?.range;
+    let lowest = b.ty(layer.input()).ok()?.integers()?[0];
+    let entry = |level: i32| entries[(level - lowest) as usize].round_ties_even() as i32;
+    let (min, max) = (entry(low), entry(high));
+    (min <= max && (low..=high).all(|level| entry(level) == level.clamp(min, max)))
+        .then(|| (layer.input(), [min.into(), max.into()]))
+}
+
+/// A convolution that reads an image with its channels first, in place of a reordered copy.
+fn reading_planes(
+    b: &mut Builder,
+    node: &Node,
+    uses: &HashMap<ValueId, usize>,
+) -> Result<Option<(Layer, TensorType)>> {
+    let Action::Layer(layer) = &node.action else { return Ok(None) };
+    let mut layer = Layer::clone(layer);
+    let (planes, image) = (planes_of(b, layer.input(), uses), b.ty(layer.input())?);
+    let (Kind::Conv(conv), Some(planes)) = (&mut layer.kind, planes) else { return Ok(None) };
+    let [batch, height, width, channels] = image.exactly()?;
+    conv.planar = true;
+    layer.inputs[0].value = b.view(planes, [batch, channels, height, width])?;
+    Ok(Some((layer, b.ty(node.outputs[0])?)))
+}
+
+/// The tensor with its channels first that is reordered only to make the image `x`.
+fn planes_of(b: &Builder, x: ValueId, uses: &HashMap<ValueId, usize>) -> Option<ValueId> {
+    let reordered = viewed(b, x);
+    let ("aten::permute_copy", [Arg::Value(planes), order]) = maker(b, reordered)? else {
+        return None;
+    };
+    let (image, order) = (b.ty(x).ok()?.dims, axes(b, *planes, order)?);
+    let dims = b.ty(reordered).ok()?.dims;
+    let keeps_channels = (dims.first(), dims.last()) == (image.first(), image.last());
+    let is_sole_use = [x, reordered].iter().all(|value| uses.get(value) == Some(&1));
+    (matches!(order[..], [0, 2, 1] | [0, 2, 3, 1]) && keeps_channels && is_sole_use)
+        .then_some(*planes)
 }

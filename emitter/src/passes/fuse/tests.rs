@@ -110,7 +110,7 @@ fn calls(
             assert!(agree, "{got} is not {want}");
         }
     }
-    let nodes = passes::optimize(graph, &options(target)).unwrap().nodes;
+    let nodes = passes::optimize(graph, &options(target)).unwrap().graph.nodes;
     let names = nodes.iter().filter_map(super::matching::call).map(|(name, _)| name);
     let names = names.filter(|name| {
         !matches!(*name, "aten::view_copy" | "aten::sym_size") && !name.contains("prim")
@@ -139,7 +139,7 @@ fn a_residual_network_is_reordered_once_and_keeps_only_its_layers() {
         let y = b.call("mean.out", args![y, vec![-1, -2], false], floats(&[2, 16]))?;
         Ok(vec![linear(b, y, 5)?])
     });
-    let want = "permute +conv2d +max_pool2d +depthwise_conv2d +conv2d +adaptive_avg_pool2d +linear";
+    let want = "permute +conv2d +max_pool2d +depthwise_conv2d +conv2d +avg_pool2d +linear";
     assert_eq!(calls, want);
 }
 

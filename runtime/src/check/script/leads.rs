@@ -82,9 +82,8 @@ impl Arguments for Fixed<'_> {
         self.literal(self.args.get(position)?).map(Scalar::to_bool)
     }
 
-    fn pair(&self, position: usize) -> Option<[i64; 2]> {
+    fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)> {
         let Value::Ints(items) = self.value(position)? else { return None };
-        let item = |nth| self.literal(items.get(nth)?).map(Scalar::to_i64);
-        Some([item(0)?, item(1)?]).filter(|_| items.len() == 2)
+        Some((self.literal(items.get(nth)?).map(Scalar::to_i64)?, items.len()))
     }
 }

@@ -31,7 +31,7 @@ pub(super) fn convolve(
 #[inline(always)]
 fn stage(layer: &Layer<'_>, image: &[i8], scratch: &mut [u8]) {
     let LayerShape { height, width, inputs, .. } = layer.shape;
-    if (height.padding, width.padding) == (0, 0) {
+    if !height.is_padded() && !width.is_padded() {
         return copy_unsigned(image, scratch);
     }
     scratch.fill(unsigned(layer.input_zero_point));

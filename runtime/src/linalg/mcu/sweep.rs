@@ -20,7 +20,7 @@ pub(crate) struct Sweep {
 }
 
 /// Neighbours in a row of the output, whose windows have the same taps outside the padding.
-pub(super) struct Strip {
+pub(crate) struct Strip {
     /// The first one's row and column.
     pub(super) position: [usize; 2],
     pub(super) pixels: usize,
@@ -124,7 +124,7 @@ impl Sweep {
 
     /// [`Strip::for_each_pixel`] for every strip.
     #[inline(always)]
-    pub(super) fn for_each_pixel<T: Element>(
+    pub(crate) fn for_each_pixel<T: Element>(
         &self,
         stream: &mut Stream<'_, T, T>,
         mut compute: impl FnMut(&Strip, &[T], &mut [T]),
@@ -187,7 +187,7 @@ impl Strip {
 
     /// Visits each tap of a window, giving its first element, and its row and column.
     #[inline(always)]
-    pub(super) fn for_each_tap(&self, mut visit: impl FnMut(usize, [usize; 2])) {
+    pub(crate) fn for_each_tap(&self, mut visit: impl FnMut(usize, [usize; 2])) {
         for (down, row) in self.rows.clone().enumerate() {
             for (across, column) in self.columns.clone().enumerate() {
                 visit(down * self.steps[0] + across * self.steps[1], [row, column]);

@@ -40,7 +40,7 @@ pub(crate) struct Dense {
 impl Dense {
     /// The floats of scratch that it needs: room for the image with its padding, if it has any.
     pub(crate) fn scratch_len(&self) -> usize {
-        let padded = self.height.padding > 0 || self.width.padding > 0;
+        let padded = self.height.is_padded() || self.width.is_padded();
         let pixels = self.height.padded().saturating_mul(self.width.padded());
         if padded { pixels.saturating_mul(self.channels) } else { 0 }
     }
@@ -81,7 +81,7 @@ impl Dense {
     /// A copy costs less than telling every tile where the edges are.
     fn pad<'s>(&self, cores: Cores<'_>, image: &[f32], padded: &'s mut [f32]) -> &'s [f32] {
         let (len, margin) = (self.width.input * self.channels, self.width.padding * self.channels);
-        let line_len = len + 2 * margin;
+        let line_len = self.width.padded() * self.channels;
         cores.for_work(padded.len() * PER_VALUE).runs(padded, line_len, |first, lines| {
             for (y, line) in (first..).zip(lines.chunks_exact_mut(line_len)) {
                 let Some(y) = y.checked_sub(self.height.padding).filter(|&y| y < self.height.input)

@@ -104,7 +104,7 @@ fn check_winograd(side: usize, conv: Dense, columns: usize, residual: bool, seed
 }
 
 fn three_taps(input: usize, padding: usize) -> Axis {
-    Axis { input, kernel: 3, padding, ..Axis::UNIT }.fit(false).unwrap()
+    Axis { input, kernel: 3, padding, end_padding: padding, ..Axis::UNIT }.fit(false).unwrap()
 }
 
 proptest! {
@@ -154,7 +154,7 @@ proptest! {
     ) {
         let plain = adaptive || divisor.is_some();
         let axes = [Axis::UNIT, height, width].map(|a| if plain { Axis { dilation: 1, ..a } } else { a });
-        prop_assume!(axes.iter().all(|axis| axis.padding <= axis.kernel / 2));
+        prop_assume!(axes.iter().all(|axis| axis.padding.max(axis.end_padding) <= axis.kernel / 2));
         let pool = Pool { window: Window(axes), adaptive };
         let divisor = if adaptive { divisor.and(Some(Divisor::Inputs)) } else { divisor };
         let mut planes = whole_numbers(channels * pool.window.inputs(), seed);

@@ -1,10 +1,10 @@
 //! Linear layers and convolutions with packed weights.
 
 use super::{PANEL, function};
-use crate::linalg::Axis;
 use crate::linalg::packed::{self, Activation, Dense, Epilogue, Points};
-use crate::ops::dense::{EMPTY, NO_WINDOW_FITS, per_axis, planned_scratch};
+use crate::ops::dense::{EMPTY, planned_scratch};
 use crate::ops::engine::{Result, expect_size};
+use crate::ops::window::{DILATION, PADDING, STRIDE, Window};
 use crate::{Call, KernelError, Tensor};
 
 pub(super) fn linear(call: &Call<'_>) -> Result {
@@ -22,7 +22,7 @@ pub(super) fn conv2d(call: &Call<'_>) -> Result {
     let (weight, epilogue) = (call.tensor(1)?, epilogue(call)?);
     let [panels, height, width, channels, panel] = weight.dims()?;
     check_packing(&weight, [panels, panel], &epilogue)?;
-    let images = Images::new(call, channels, [height, width], window_arguments(call, 7)?)?;
+    let images = Images::new(call, channels, window(call, [height, width], 7)?)?;
     let out = output(call, 10, &images.output_shape(epilogue.bias.len()))?;
     let (weights, scratch) =
         (weight.data()?, planned_scratch(call, 11, images.conv.scratch_len())?);
@@ -38,7 +38,8 @@ pub(super) fn winograd_conv2d(call: &Call<'_>) -> Result {
     check_packing(&weight, [panels, panel], &epilogue)?;
     let points = Points::with_side(side).ok_or(KernelError::BadArgument(1))?;
     expect_size(side, other_side)?;
-    let images = Images::new(call, channels, [3, 3], [[1, 1], pair(call, 7)?, [1, 1]])?;
+    let images =
+        Images::new(call, channels, Window::of_size([3, 3]).read(call, 7, PADDING..DILATION)?)?;
     let out = output(call, 8, &images.output_shape(epilogue.bias.len()))?;
     for (image, out) in images.with(out) {
         points.run(call.cores().level, (&images.conv, image), weight.data()?, epilogue, out);
@@ -51,18 +52,12 @@ pub(super) fn depthwise_conv2d(call: &Call<'_>) -> Result {
         (call.tensor(1)?, call.tensor(2)?.data()?, activation(call, 3)?);
     let [height, width, channels] = weight.dims()?;
     expect_size(channels, bias.len())?;
-    let images = Images::new(call, channels, [height, width], window_arguments(call, 6)?)?;
+    let images = Images::new(call, channels, window(call, [height, width], 6)?)?;
     let axes = [images.conv.height, images.conv.width];
     for (image, out) in images.with(call.output(9, &images.output_shape(channels))?.data()?) {
         packed::depthwise(call.cores(), axes, image, (weight.data()?, bias), activation, out);
     }
     Ok(())
-}
-
-/// The floats of scratch that [`CONV2D`](super::CONV2D) needs for an image of this height, width
-/// and number of channels. Gives `None` if the operator would refuse these sizes.
-pub fn conv2d_scratch_len(image: [usize; 3], padding: [usize; 2]) -> Option<usize> {
-    Some(fit(image, [1, 1], [[1, 1], padding, [1, 1]]).ok()?.scratch_len())
 }
 
 fn activation(call: &Call<'_>, position: usize) -> Result<Activation> {
@@ -101,32 +96,9 @@ fn check_packing(
     if weight.numel() == 0 { Err(EMPTY) } else { Ok(()) }
 }
 
-fn pair(call: &Call<'_>, position: usize) -> Result<[usize; 2]> {
-    let [_, height, width] =
-        per_axis(call, position, 2, 0)?.ok_or(KernelError::BadArgument(position))?;
-    Ok([height, width])
-}
-
-/// The stride, the padding and the dilation, from this position on.
-fn window_arguments(call: &Call<'_>, position: usize) -> Result<[[usize; 2]; 3]> {
-    Ok([pair(call, position)?, pair(call, position + 1)?, pair(call, position + 2)?])
-}
-
-fn fit(
-    image: [usize; 3],
-    kernel: [usize; 2],
-    [stride, padding, dilation]: [[usize; 2]; 3],
-) -> Result<Dense> {
-    if image.contains(&0) {
-        return Err(EMPTY);
-    }
-    let axis = |i: usize| {
-        let (stride, padding, dilation) = (stride[i], padding[i], dilation[i]);
-        let open =
-            Axis { input: image[i], output: 0, kernel: kernel[i], stride, padding, dilation };
-        open.fit(false).ok_or(NO_WINDOW_FITS)
-    };
-    Ok(Dense { height: axis(0)?, width: axis(1)?, channels: image[2] })
+/// From the stride, the padding and the dilation at this position.
+fn window(call: &Call<'_>, kernel: [usize; 2], position: usize) -> Result<Window> {
+    Window::of_size(kernel).read(call, position, STRIDE..DILATION + 1)
 }
 
 /// A convolution's input, checked against its window.
@@ -137,16 +109,15 @@ struct Images<'c> {
 }
 
 impl<'c> Images<'c> {
-    fn new(
-        call: &'c Call<'_>,
-        channels: usize,
-        kernel: [usize; 2],
-        arguments: [[usize; 2]; 3],
-    ) -> Result<Self> {
+    fn new(call: &'c Call<'_>, channels: usize, window: Window) -> Result<Self> {
         let input = call.tensor(0)?;
-        let [batch, image @ ..] = input.dims::<4>()?;
-        expect_size(channels, image[2])?;
-        Ok(Self { values: input.data()?, batch, conv: fit(image, kernel, arguments)? })
+        let [batch, rows, columns, found] = input.dims()?;
+        expect_size(channels, found)?;
+        if channels == 0 {
+            return Err(EMPTY);
+        }
+        let [height, width] = window.convolving([rows, columns])?;
+        Ok(Self { values: input.data()?, batch, conv: Dense { height, width, channels } })
     }
 
     fn output_shape(&self, channels: usize) -> [usize; 4] {

@@ -11,7 +11,6 @@ mod layers;
 
 pub use attention::attention_scratch_len;
 pub use chain::{MAX_LINKS, Operation, WHOLE, chain_scratch_len};
-pub use layers::conv2d_scratch_len;
 
 use super::engine::{Result, floats};
 use super::pooling::{Layout, Pooling};
@@ -32,7 +31,7 @@ operators! {
     .not_in_stock();
 
     ADAPTIVE_AVG_POOL2D = Operator::new(
-        "arenite::adaptive_avg_pool2d.out(Tensor self, int[] output_size, out Tensor out)",
+        "arenite::adaptive_avg_pool2d.out(Tensor input, int[] output_size, out Tensor out)",
         |call| Pooling::adaptive(call, Layout::Pixels)?.pixels(Some(Divisor::Inputs), 2),
     )
     .not_in_stock();
@@ -49,7 +48,7 @@ operators! {
     .not_in_stock();
 
     AVG_POOL2D = Operator::new(
-        "arenite::avg_pool2d.out(Tensor self, int[] kernel_size, int[] stride, int[] padding, \
+        "arenite::avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
          bool ceil_mode, bool count_include_pad, int? divisor_override, out Tensor out)",
         |call| {
             let (pooling, divisor) = Pooling::averaging(call, Layout::Pixels)?;
@@ -67,7 +66,8 @@ operators! {
     )
     .not_in_stock();
 
-    /// The weight is `[panels, height, width, channels, PANEL]`.
+    /// The weight is `[panels, height, width, channels, PANEL]`. If there is any padding, the scratch
+    /// holds an image with it.
     CONV2D = Operator::new(
         "arenite::conv2d.out(Tensor input, Tensor weight, Tensor bias, reuse Tensor? residual, \
          float min, float max, str function, int[] stride, int[] padding, int[] dilation, \
@@ -99,7 +99,7 @@ operators! {
     .not_in_stock();
 
     MAX_POOL2D = Operator::new(
-        "arenite::max_pool2d.out(Tensor self, int[] kernel_size, int[] stride, int[] padding, \
+        "arenite::max_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
          int[] dilation, bool ceil_mode, out Tensor out)",
         |call| Pooling::maximizing(call, Layout::Pixels)?.pixels(None, 6),
     )

@@ -4,7 +4,8 @@
 //! its program needs. Each declares a lead, from which on its output may overlap its input.
 //!
 //! Images are `[batch, height, width, channels]`, but the input of a convolution that is `planar` is
-//! `[batch, channels, height, width]`. A window's lists have two entries. A layer's outputs are the
+//! `[batch, channels, height, width]`. A window's lists have two entries, and a convolution's
+//! padding may have four. A layer's outputs are the
 //! last size of `out`.
 //!
 //! An `i8` result is that of the [host's operators](super::int8), to the bit. A layer's outputs come
@@ -15,17 +16,15 @@
 
 mod float;
 mod int8;
-mod window;
-
-use window::{Form, lead};
 
 use super::engine::Result;
+use super::streaming::{self, Form, lead};
 use crate::Operator;
 pub use crate::linalg::mcu::int8::scratch_len;
 
 operators! {
     AVG_POOL2D = Operator::new(
-        "arenite::mcu_avg_pool2d.out(Tensor self, int[] kernel_size, int[] stride, int[] padding, \
+        "arenite::mcu_avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
          bool ceil_mode, bool count_include_pad, out Tensor out)",
         float::average,
     )
@@ -56,16 +55,17 @@ operators! {
 
     /// From `i8` to `f32`.
     DEQUANTIZE = Operator::new(
-        "arenite::mcu_dequantize.out(Tensor input, float scale, int zero_point, out Tensor out)",
+        "arenite::mcu_dequantize.out(Tensor input, float input_scale, int input_zero_point, \
+         out Tensor out)",
         int8::dequantize,
     )
     .with_lead(int8::conversion_lead::<i8, f32>)
     .not_in_stock();
 
-    /// `scale` is the input's scale divided by the output's.
+    /// `ratio` is the input's scale divided by the output's.
     INT8_AVG_POOL2D = Operator::new(
-        "arenite::mcu_int8_avg_pool2d.out(Tensor self, int[] kernel_size, int[] stride, \
-         int[] padding, bool ceil_mode, bool count_include_pad, float scale, int input_zero_point, \
+        "arenite::mcu_int8_avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, \
+         int[] padding, bool ceil_mode, bool count_include_pad, float ratio, int input_zero_point, \
          int zero_point, int min, int max, out Tensor out)",
         int8::average,
     )
@@ -106,9 +106,9 @@ operators! {
     .not_in_stock();
 
     INT8_MAX_POOL2D = Operator::new(
-        "arenite::mcu_int8_max_pool2d.out(Tensor self, int[] kernel_size, int[] stride, \
+        "arenite::mcu_int8_max_pool2d.out(Tensor input, int[] kernel_size, int[] stride, \
          int[] padding, int[] dilation, bool ceil_mode, out Tensor out)",
-        window::max::<i8>,
+        streaming::max::<i8>,
     )
     .with_lead(|args, out| lead::<i8>(args, Form::Max, out))
     .not_in_stock();
@@ -124,9 +124,9 @@ operators! {
     .not_in_stock();
 
     MAX_POOL2D = Operator::new(
-        "arenite::mcu_max_pool2d.out(Tensor self, int[] kernel_size, int[] stride, int[] padding, \
+        "arenite::mcu_max_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
          int[] dilation, bool ceil_mode, out Tensor out)",
-        window::max::<f32>,
+        streaming::max::<f32>,
     )
     .with_lead(|args, out| lead::<f32>(args, Form::Max, out))
     .not_in_stock();

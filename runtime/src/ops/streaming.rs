@@ -1,10 +1,12 @@
-//! Reads an operator's window, in the same way for its kernel and for its lead.
+//! Layers whose output may overlap their input. Each reads its window in the same way for its kernel
+//! and for its lead.
 
-use super::Result;
+use super::engine::Result;
+use super::window::{DILATION, KERNEL, Window};
+use crate::linalg::Number;
 use crate::linalg::mcu::{Sweep, pool};
-use crate::linalg::{Axis, Number};
 use crate::memory::Stream;
-use crate::ops::dense::{EMPTY, NO_WINDOW_FITS};
+use crate::ops::dense::EMPTY;
 use crate::ops::work;
 use crate::{Arguments, Call, Element, KernelError};
 
@@ -17,6 +19,8 @@ pub(super) enum Form {
     Dense,
     /// `kernel_size, stride, padding, dilation`.
     Depthwise,
+    /// The same, for a layer with outputs of its own.
+    Grouped,
     /// `kernel_size, stride, padding, dilation, ceil_mode`.
     Max,
     /// `kernel_size, stride, padding, ceil_mode`.
@@ -28,7 +32,7 @@ impl Form {
     pub(super) fn end(self) -> usize {
         match self {
             Self::Linear => 1,
-            Self::Depthwise | Self::Average => 5,
+            Self::Depthwise | Self::Grouped | Self::Average => 5,
             Self::Dense | Self::Max => 6,
         }
     }
@@ -53,28 +57,21 @@ impl Form {
             }
         };
         let outputs = match self {
-            Self::Linear | Self::Dense => out.last().copied().unwrap_or(0),
+            Self::Linear | Self::Dense | Self::Grouped => out.last().copied().unwrap_or(0),
             _ => inputs,
         };
-        if image[0].min(image[1]).min(inputs).min(outputs) == 0 {
+        if inputs.min(outputs) == 0 {
             return Err(EMPTY);
         }
 
-        // The kernel's size, the stride, the padding and the dilation.
-        let mut lists = [[1, 1], [1, 1], [0, 0], [1, 1]];
-        let given = if self == Self::Average { 3 } else { self.end() - 1 };
-        for (position, list) in (1..=given).zip(&mut lists) {
-            let pair = args.pair(position).ok_or(KernelError::BadArgument(position))?;
-            // What is negative or huge does not fit.
-            *list = pair.map(|item| item.try_into().unwrap_or(usize::MAX));
-        }
-        let mut axes = [Axis::UNIT; 2];
-        for (nth, axis) in axes.iter_mut().enumerate() {
-            let [kernel, stride, padding, dilation] = lists.map(|list| list[nth]);
-            let open = Axis { input: image[nth], output: 0, kernel, stride, padding, dilation };
-            *axis = open.fit(ceil_mode).ok_or(NO_WINDOW_FITS)?;
-        }
-        Ok(Sweep { batch, height: axes[0], width: axes[1], inputs, outputs, planar })
+        let lists = match self {
+            Self::Linear => KERNEL..KERNEL,
+            Self::Average => KERNEL..DILATION,
+            _ => KERNEL..DILATION + 1,
+        };
+        let window = Window::of_size([1, 1]).read(args, 1, lists)?;
+        let [height, width] = window.over(image, |_, axis| axis.fit(ceil_mode))?;
+        Ok(Sweep { batch, height, width, inputs, outputs, planar })
     }
 
     /// The last [`rank`](Self::rank) of these are the sizes of the output.

@@ -5,12 +5,13 @@ use arenite_runtime::{Bytes, DType, Model, Tensor, ops};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::patterns::{DEQUANTIZE, QUANTIZE};
 use crate::error::Result;
 use crate::graph::{Builder, Constant, Dim, Graph, TensorType, ValueId};
 use crate::passes::matching::call;
 use crate::{Error, Options, Quantization, Target, compile, passes};
 
+const QUANTIZE: &str = "quantized_decomposed::quantize_per_tensor";
+const DEQUANTIZE: &str = "quantized_decomposed::dequantize_per_tensor";
 /// PyTorch's number for `i8`.
 const CHAR: i32 = 1;
 const INPUT: (f64, i32) = (0.0625, 7);
@@ -105,7 +106,7 @@ fn calls(graph: &Graph, shape: &[usize]) -> String {
         answer(&compiled.to_bytes(), shape, &input)
     });
     assert_eq!((&host, &mcu), (&want, &want));
-    let nodes = passes::optimize(graph.clone(), &options(Target::Mcu)).unwrap().nodes;
+    let nodes = passes::optimize(graph.clone(), &options(Target::Mcu)).unwrap().graph.nodes;
     let names = nodes.iter().filter_map(call).filter_map(|(name, _)| name.split("::").nth(1));
     let names: Vec<_> = names.filter(|name| !matches!(*name, "view_copy" | "sym_size")).collect();
     names.join(" ").replace("_per_tensor", "").replace("mcu_", "")
@@ -182,8 +183,8 @@ fn quantized_ends_give_the_same_answers_through_their_noted_scales() {
     let options = Options { target: Target::Mcu, quantized_io: true, ..Options::default() };
     let compiled = compile([("forward", graph)], &options).unwrap();
     let (_, ends) = compiled.quantized_ends().next().unwrap();
-    assert_eq!(ends.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7 });
-    assert_eq!(ends.outputs[&0], Quantization { scale: output.0, zero_point: -9 });
+    assert_eq!(ends.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7, is_wide: false });
+    assert_eq!(ends.outputs[&0], Quantization { scale: output.0, zero_point: -9, is_wide: false });
     assert_eq!(real(&answer(&compiled.to_bytes(), &shape, &levels), output), want);
 }
 
