@@ -18,10 +18,13 @@
 //!
 //! An application that only runs programs needs no more than [`runtime`].
 
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only the command uses some of it"))]
+
 mod banks;
 mod bench;
 mod buffer_csv;
 mod chrome_trace;
+#[cfg(feature = "cli")]
 mod commands;
 mod data;
 mod embed;
@@ -45,6 +48,9 @@ pub use arenite_runtime as runtime;
 pub use banks::parse_banks;
 pub use bench::Timing;
 pub use buffer_csv::{BufferTable, CsvError};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use commands::run_command;
 pub use data::{Array, ArrayError, Call, Calls, Difference, InputKey, Tolerance};
 pub use embed::{EmbedError, Embedded, Embedding};
 pub use error::{CallError, Error};
@@ -62,7 +68,4 @@ use text::Text;
 pub use trace::{Comparison, Divergence, Intermediate, Trace};
 // What the command and the Python package have in common. It may change in any release.
 #[doc(hidden)]
-pub use {
-    commands::run_command, open::lift_program, output::write_atomically,
-    soundness::missing_initial_values,
-};
+pub use {open::lift_program, output::write_atomically, soundness::missing_initial_values};

@@ -79,6 +79,8 @@ pub(crate) struct Conv {
 pub(crate) struct Pool {
     /// With none, the result's pixels share out the input's evenly.
     pub(crate) window: Option<Window>,
+    /// Whether the model shares them out like that, though a window may say the same.
+    pub(crate) is_adaptive: bool,
     /// Whether the last window may overhang the padding.
     pub(crate) ceil_mode: bool,
     pub(crate) reduction: Reduction,

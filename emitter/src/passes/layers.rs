@@ -174,7 +174,12 @@ pub(super) fn pool(
         padding: [pair(padding, [0; 2])?; 2],
     };
     Some((
-        Pool { window: Some(window), ceil_mode: ceil_mode.int()? != 0, reduction },
+        Pool {
+            window: Some(window),
+            is_adaptive: false,
+            ceil_mode: ceil_mode.int()? != 0,
+            reduction,
+        },
         result.clone(),
     ))
 }
@@ -191,7 +196,7 @@ pub(super) fn adaptive(reduction: Reduction, input: &TensorType, result: &Tensor
         let stride = if is_whole { [1, 1] } else { [height, width] };
         Window { stride, ..Window::of_size([height, width]) }
     });
-    Pool { window, ceil_mode: false, reduction }
+    Pool { window, is_adaptive: true, ceil_mode: false, reduction }
 }
 
 /// `[batch, height, width, channels]`, from a tensor with its channels second.

@@ -72,7 +72,7 @@ impl Survey {
                     readers.push((x, Reader::Quantizes(wanted.signed())))
                 }
                 Some(Conversion::Dequantize(_, said)) => {
-                    drop(dequantized.insert(node.outputs[0], said.signed()))
+                    dequantized.insert(node.outputs[0], said.signed());
                 }
                 None if matches!(call(node), Some(("aten::sym_size", _))) => {}
                 None if passes => {

@@ -74,7 +74,8 @@ fn look_up(
     mut entries: Vec<f32>,
     wanted: Wanted,
 ) -> Result<ValueId> {
-    if let Some(layer) = layer_of(b, levels)
+    // Integers become `u8` only to be dequantized, which then finds the `i8` right behind them.
+    if let Some(layer) = layer_of(b, levels).filter(|_| wanted.dtype != DType::U8)
         && let Kind::Table(first) = &layer.kind
         && first.len() == 256
     {

@@ -16,8 +16,12 @@ pub(super) const KERNELS: &[Kernel] = &[
     plain("arenite::mcu_int8_max_pool2d", |site| {
         site.is(I8) && site.is_max_pool() && site.has_channels()
     }),
-    plain("arenite::int8_avg_pool2d", |site| site.is_int8() && site.is_average_pool()),
-    plain("arenite::int8_adaptive_avg_pool2d", |site| site.is_int8() && site.is_adaptive_pool()),
+    plain("arenite::int8_avg_pool2d", |site| {
+        site.is_int8() && site.is_average_pool() && !site.meets_ties()
+    }),
+    plain("arenite::int8_adaptive_avg_pool2d", |site| {
+        site.is_int8() && site.is_adaptive_pool() && !site.meets_ties()
+    }),
     plain("arenite::int8_add", |site| {
         matches!(site.layer.kind, Kind::Binary("add"))
             && site.result.dtype == I8
@@ -26,10 +30,10 @@ pub(super) const KERNELS: &[Kernel] = &[
     plain("arenite::quantized_int16_max_pool2d", |site| {
         site.is(I16) && site.is_max_pool() && site.has_channels()
     }),
-    plain("arenite::quantized_avg_pool2d", |site| is_integer(site) && site.is_average_pool()),
     plain("arenite::quantized_adaptive_avg_pool2d", |site| {
         is_integer(site) && site.is_adaptive_pool()
     }),
+    plain("arenite::quantized_avg_pool2d", |site| is_integer(site) && site.is_average_pool()),
     plain("arenite::quantized_bilinear2d", |site| matches!(site.layer.kind, Kind::Bilinear { .. })),
     plain("arenite::quantized_binary", |site| matches!(site.layer.kind, Kind::Binary(_))),
     plain("arenite::quantized_matmul", |site| matches!(site.layer.kind, Kind::MatMul)),

@@ -47,7 +47,7 @@ pub(super) const KERNELS: &[Kernel] = &[
         emit: |call| int8(call.packing(|site| in_taps(site.weights(), 4))?),
     },
     plain("arenite::mcu_int8_avg_pool2d", |site| {
-        site.is_int8() && site.is_average_pool() && site.has_channels()
+        site.is_int8() && site.is_average_pool() && !site.meets_ties() && site.has_channels()
     }),
     plain("arenite::mcu_quantize", |site| {
         matches!(site.layer.kind, Kind::Quantize) && site.result.dtype == I8

@@ -70,6 +70,15 @@ impl<'l> Site<'l> {
         self.is(DType::I8) && fits
     }
 
+    /// Whether it is a mean of the whole image that often lies just between two levels. A level more
+    /// or less there shifts all that follows, so the general kernels round it as PyTorch does.
+    pub(super) fn meets_ties(&self) -> bool {
+        let scale = |ty: &TensorType| ty.quantized.map(|it| it.scale);
+        scale(&self.inputs[0]) == scale(&self.result)
+            && self.window().taps().is_multiple_of(2)
+            && self.result.dims[1..3].iter().all(|size| size.is(1))
+    }
+
     pub(super) fn is_linear(&self) -> bool {
         matches!(self.layer.kind, Kind::Linear(_))
     }
@@ -99,7 +108,7 @@ impl<'l> Site<'l> {
     }
 
     pub(super) fn is_adaptive_pool(&self) -> bool {
-        matches!(self.layer.kind, Kind::Pool(Pool { window: None, .. }))
+        matches!(self.layer.kind, Kind::Pool(Pool { is_adaptive: true, .. }))
     }
 
     /// A kernel that streams takes no image without channels.

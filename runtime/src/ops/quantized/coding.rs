@@ -72,6 +72,13 @@ impl Encoder {
         Ok(Self { inverse_scale: 1.0, zero_point, bounds })
     }
 
+    /// Whether rounding errors could decide the level of a value.
+    #[inline(always)]
+    pub(super) fn is_near_tie(self, value: f32) -> bool {
+        let steps = value * self.inverse_scale;
+        (steps - nearest_whole(steps)).abs() > 0.499
+    }
+
     /// NaN becomes zero, as it does in PyTorch.
     #[inline(always)]
     pub(super) fn encode(self, value: f32) -> f32 {

@@ -7,6 +7,27 @@ use crate::ops::engine::{CHUNK, Elements, Result, to_size};
 use crate::ops::pooling::Pooling;
 use crate::{Arguments, Call, KernelError, TensorMut};
 
+/// The most terms that PyTorch sums in the orders here.
+const MOST_REPEATED: usize = 511;
+
+/// Sums this many terms.
+type Sum = fn(&mut dyn Iterator<Item = f32>, usize) -> f32;
+
+/// As PyTorch's pools do.
+fn in_sequence(terms: &mut dyn Iterator<Item = f32>, _: usize) -> f32 {
+    terms.sum()
+}
+
+/// As PyTorch's `mean` does: in four vectors of eight lanes, or of one if there are fewer terms.
+fn in_lanes(terms: &mut dyn Iterator<Item = f32>, count: usize) -> f32 {
+    let (lanes, mut sums) = (if count < 8 { 1 } else { 8 }, [[0.0; 4]; 8]);
+    let (vectors, unrolled) = (count / lanes, count / lanes / 4 * 4);
+    for (nth, term) in terms.take(vectors * lanes).enumerate() {
+        sums[nth % lanes][if nth / lanes < unrolled { nth / lanes % 4 } else { 0 }] += term;
+    }
+    terms.chain(sums.iter().map(|lane| lane.iter().sum())).sum()
+}
+
 /// A call whose output pixels are weighted sums of its input's.
 struct Blend<'c> {
     input: Elements<'c>,
@@ -32,7 +53,10 @@ impl<'c> Blend<'c> {
     }
 
     /// Writes the next pixel, from the positions of some of the input's and their weights.
-    fn push(&mut self, terms: impl Iterator<Item = (usize, f32)> + Clone, divisor: f32) {
+    ///
+    /// A mean of integers often lies just between two levels. There the rounding of PyTorch's own sum
+    /// decides, so that sum is repeated, in the order that `sum` has.
+    fn push(&mut self, terms: impl Iterator<Item = (usize, f32)> + Clone, divisor: f32, sum: Sum) {
         for block in blocks(0..self.channels, CHUNK) {
             let (totals, values) =
                 (&mut [Total::default(); CHUNK], &mut [0.0; CHUNK][..block.len()]);
@@ -42,8 +66,16 @@ impl<'c> Blend<'c> {
                     total.add(self.decoder.decode(value) * weight);
                 }
             }
-            for (value, total) in values.iter_mut().zip(totals) {
-                *value = self.encoder.encode(total.value() / divisor);
+            for ((value, total), channel) in values.iter_mut().zip(totals).zip(block.clone()) {
+                let mut mean = total.value() / divisor;
+                if self.encoder.is_near_tie(mean) && terms.clone().nth(MOST_REPEATED).is_none() {
+                    let term = |(pixel, weight): (usize, f32)| {
+                        self.decoder.decode(self.input.get(pixel * self.channels + channel))
+                            * weight
+                    };
+                    mean = sum(&mut terms.clone().map(term), terms.clone().count()) / divisor;
+                }
+                *value = self.encoder.encode(mean);
             }
             self.out.store(self.done * self.channels + block.start, values);
         }
@@ -58,6 +90,7 @@ pub(super) fn average(
 ) -> Result {
     let (pool, shape) = pooling.into_parts();
     let ([_, height, width], mut blend) = (pool.window.0, Blend::new(call, position, &shape)?);
+    let sum = if pool.adaptive && pool.window.outputs() == 1 { in_lanes } else { in_sequence };
     for line in 0..if blend.channels == 0 { 0 } else { shape[0] * height.output } {
         let (top, y) = (line / height.output * height.input, line % height.output);
         for x in 0..width.output {
@@ -65,7 +98,7 @@ pub(super) fn average(
             let pixels = ranges[1].clone().flat_map(|row| {
                 ranges[2].clone().map(move |column| ((top + row) * width.input + column, 1.0))
             });
-            blend.push(pixels, pool.divisor(divisor, [0, y, x], &ranges));
+            blend.push(pixels, pool.divisor(divisor, [0, y, x], &ranges), sum);
         }
     }
     Ok(())
@@ -95,7 +128,7 @@ pub(super) fn bilinear(call: &Call<'_>) -> Result {
             let ((row, above), (column, beside)) = (lines[nth / 2], places[nth % 2]);
             ((top + row) * columns + column, above * beside)
         };
-        blend.push((0..4).map(corner), 1.0);
+        blend.push((0..4).map(corner), 1.0, in_sequence);
     }
     Ok(())
 }
