@@ -177,6 +177,15 @@ def wide_cat(g: Graph, blocks: int) -> list[str]:
     return [g.call("cat", tensors(parts), [blocks, *g.shape[1:]], dim=0)]
 
 
+def growing_cat(g: Graph, blocks: int) -> list[str]:
+    """An unrolled decoder, each of whose steps adds a row to its cache and reads all of that."""
+    cache = x = g.call("sin", "x")
+    for rows in range(2, blocks + 2):
+        cache = g.call("cat", tensors([cache, g.call("tanh", x)]), [rows, *g.shape[1:]], dim=0)
+        x = g.call("amax", g.call("mul", cache, [rows, *g.shape[1:]], other=x), dim=[0], keepdim=1)
+    return [x]
+
+
 def many_outputs(g: Graph, blocks: int) -> list[str]:
     return [g.call("sin", g.call("add", "x", other=float(nth))) for nth in range(blocks)]
 
@@ -241,6 +250,7 @@ SHAPES: dict[str, Callable[[Graph, int], list[str]]] = {
         transformer,
         skips,
         wide_cat,
+        growing_cat,
         many_outputs,
         states,
         delay_line,

@@ -1,6 +1,6 @@
 //! The words for a method's values and instructions: PyTorch's own, where the program keeps them.
 
-use arenite_emitter::{ArenaNotes, FloatLayer, Notes, QuantizedEnds};
+use arenite_emitter::{ArenaNotes, FloatLayer, Notes, QuantizedIo};
 use arenite_runtime::MethodMeta;
 use arenite_runtime::format::{SourceLine, TensorMeta, Value};
 use arenite_runtime::limits::clipped;
@@ -69,7 +69,7 @@ impl<'a> Names<'a> {
             .collect()
     }
 
-    pub(crate) fn quantized(&self) -> &QuantizedEnds {
+    pub(crate) fn quantized(&self) -> &QuantizedIo {
         &self.notes.quantized
     }
 

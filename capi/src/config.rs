@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char, c_void};
 use core::mem::MaybeUninit;
 use core::{array, slice};
 
-use arenite_runtime::firmware::{Fittings, Kernels, MAX_C_ARENAS, UpdateError};
+use arenite_runtime::firmware::{Capacity, Kernels, MAX_C_ARENAS, UpdateError};
 use arenite_runtime::{LoadError, MemoryManager, Method, MethodMeta, Program, Requirements};
 
 use crate::{Failure, arenite_status, guarded};
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn arenite_check_update(
     let checked = guarded(|| {
         // SAFETY: the header's contract.
         let (config, update) = unsafe { (Config::new(config)?, bytes(update, update_bytes)?) };
-        let fittings = Fittings {
+        let capacity = Capacity {
             program: config.program,
             method: config.method,
             kernels: config.kernels,
@@ -116,7 +116,7 @@ pub unsafe extern "C" fn arenite_check_update(
             table_bytes: config.raw.tables.bytes,
             scratch_bytes: config.raw.scratch.bytes,
         };
-        fittings.check_update(update).map(drop).map_err(Failure::Load)
+        capacity.check_update(update).map(drop).map_err(Failure::Load)
     });
     let failure = checked.err().unwrap_or(Failure::NONE);
     // SAFETY: the header's contract.

@@ -134,7 +134,7 @@ static void bad_buffers_are_refused(void) {
     EXPECT(arenite_load(&model, &config) == ARENITE_ERROR_METHOD);
 }
 
-static void quantized_ends_have_their_scales(void) {
+static void quantized_inputs_and_outputs_have_their_scales(void) {
     EXPECT(arenite_load(&model, &keywords_config) == ARENITE_OK);
     EXPECT(arenite_input(&model, 0, NULL, 0, &tensor) == ARENITE_OK);
     EXPECT(tensor.dtype == ARENITE_INT8 && tensor.bytes == 490);
@@ -204,7 +204,7 @@ int main(void) {
     a_message_is_cut_to_its_buffer();
     the_generated_sizes_are_exact();
     bad_buffers_are_refused();
-    quantized_ends_have_their_scales();
+    quantized_inputs_and_outputs_have_their_scales();
     state_lasts_until_a_reset();
     an_update_is_checked_first();
     the_list_of_all_operators_runs_any_program();

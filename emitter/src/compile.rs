@@ -14,7 +14,7 @@ use crate::passes::Optimized;
 use crate::place::{Memory, Placement, place};
 use crate::state::{SharedState, StateSharing, States};
 use crate::verify::{Verdict, verify};
-use crate::{Bank, FloatLayer, Graph, Notes, QuantizedEnds, banks, emit, passes};
+use crate::{Bank, FloatLayer, Graph, Notes, QuantizedIo, banks, emit, passes};
 
 /// What a program is made for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub struct Options {
     /// Which ways of saving memory the planner may use.
     pub planning: arenite_planner::Options,
     /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are integers
-    /// instead. [`Compiled::quantized_ends`] gives their scales. It is an error if there are none.
+    /// instead. [`Compiled::quantized_io`] gives their scales. It is an error if there are none.
     pub quantized_io: bool,
     /// Whether buffers of one name in several methods are one. [`Compiled::shared_state`] lists them.
     pub state: StateSharing,
@@ -141,7 +141,7 @@ impl Footprint {
 pub struct Compiled {
     program: Program,
     /// By method.
-    quantized_ends: Vec<QuantizedEnds>,
+    quantized_io: Vec<QuantizedIo>,
     shared_state: Vec<SharedState>,
     printed: String,
     warnings: Vec<Warning>,
@@ -180,8 +180,8 @@ impl Compiled {
     }
 
     /// Each method's name, and the ends that [`Options::quantized_io`] has made integers.
-    pub fn quantized_ends(&self) -> impl Iterator<Item = (&str, &QuantizedEnds)> {
-        self.program.methods.iter().map(|method| method.name.as_str()).zip(&self.quantized_ends)
+    pub fn quantized_io(&self) -> impl Iterator<Item = (&str, &QuantizedIo)> {
+        self.program.methods.iter().map(|method| method.name.as_str()).zip(&self.quantized_io)
     }
 
     /// The program as plain data, for tests to take apart.
@@ -211,9 +211,9 @@ pub fn compile(
         return Err(invalid!("a program needs at least one method"));
     }
     let states = States::of(&mut graphs, options)?;
-    let quantized_ends: Vec<_> = graphs.iter().map(|(_, graph)| graph.quantized.clone()).collect();
-    if options.quantized_io && !quantized_ends.iter().any(QuantizedEnds::has_ends) {
-        return Err(Error::NoQuantizedEnds);
+    let quantized_io: Vec<_> = graphs.iter().map(|(_, graph)| graph.quantized.clone()).collect();
+    if options.quantized_io && !quantized_io.iter().any(QuantizedIo::has_inputs_or_outputs) {
+        return Err(Error::NoQuantizedIo);
     } else if options.require_integer
         && !graphs.iter().any(|(_, graph)| passes::is_quantized(graph))
     {
@@ -242,7 +242,7 @@ pub fn compile(
             }
         }
         let notes = Notes {
-            quantized: quantized_ends[nth].clone(),
+            quantized: quantized_io[nth].clone(),
             float_layers: float_layers[nth].clone(),
             ..notes
         };
@@ -258,7 +258,7 @@ pub fn compile(
         .into_iter()
         .chain(floats.map(Warning::FloatLayers))
         .collect();
-    Ok(Compiled { program, quantized_ends, shared_state: states.into_shared(), printed, warnings })
+    Ok(Compiled { program, quantized_io, shared_state: states.into_shared(), printed, warnings })
 }
 
 fn memory_for(states: &States, methods: usize, options: &Options) -> Result<Memory> {

@@ -75,7 +75,7 @@ pub enum Error {
         "the model has no input that it quantizes, and no output that it dequantizes; \
          quantize it with PT2E, or compile without `--quantized-io`"
     )]
-    NoQuantizedEnds,
+    NoQuantizedIo,
     #[error("{}\nquantize those too, or compile without `--require-integer`", FloatLayer::summary(.0))]
     NotInteger(Vec<FloatLayer>),
     #[error(

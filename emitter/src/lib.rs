@@ -49,6 +49,6 @@ pub use graph::{Arg, Builder, Constant, Dim, Graph, TensorType, ValueId};
 pub use lift::{Lifted, has_unnamed_shared_state, lift};
 #[doc(hidden)]
 pub use notes::{ArenaNotes, Notes};
-pub use notes::{Quantization, QuantizedEnds};
+pub use notes::{Quantization, QuantizedIo};
 pub use pt2::ImportOptions;
 pub use state::{SharedState, StateSharing};

@@ -28,8 +28,8 @@ pub struct Notes {
     /// For each arena.
     pub arenas: Vec<ArenaNotes>,
     /// The ends that [`Options::quantized_io`](crate::Options::quantized_io) has made integers.
-    #[serde(skip_serializing_if = "QuantizedEnds::is_empty")]
-    pub quantized: QuantizedEnds,
+    #[serde(skip_serializing_if = "QuantizedIo::is_empty")]
+    pub quantized: QuantizedIo,
     /// The layers that run in floats, if the model is quantized.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub float_layers: Vec<FloatLayer>,
@@ -39,7 +39,7 @@ pub struct Notes {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct QuantizedEnds {
+pub struct QuantizedIo {
     /// By position.
     pub inputs: BTreeMap<usize, Quantization>,
     /// By position.
@@ -52,12 +52,12 @@ pub struct QuantizedEnds {
     pub output_steps: BTreeMap<usize, f64>,
 }
 
-impl QuantizedEnds {
+impl QuantizedIo {
     fn is_empty(&self) -> bool {
-        !self.has_ends() && self.state.is_empty() && self.output_steps.is_empty()
+        !self.has_inputs_or_outputs() && self.state.is_empty() && self.output_steps.is_empty()
     }
 
-    pub(crate) fn has_ends(&self) -> bool {
+    pub(crate) fn has_inputs_or_outputs(&self) -> bool {
         !self.inputs.is_empty() || !self.outputs.is_empty()
     }
 
@@ -67,7 +67,8 @@ impl QuantizedEnds {
         let ends = sides.into_iter().flat_map(|(ends, count)| (0..count).map(|at| ends.get(&at)));
         let record = |end: &Quantization| format::Quantization::record(end.scale, end.zero_point);
         let bytes = ends.flat_map(|end| end.map(record).unwrap_or_default()).flatten().collect();
-        self.has_ends().then(|| (format!("{QUANTIZATION_KEY_PREFIX}{}", method.name), bytes))
+        self.has_inputs_or_outputs()
+            .then(|| (format!("{QUANTIZATION_KEY_PREFIX}{}", method.name), bytes))
     }
 }
 

@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 
 use crate::blocks::{Block, Blocks, Section};
 use crate::conflicts::Conflicts;
+use crate::context::Context;
 use crate::liveness::{read_point, write_point};
-use crate::solve::Context;
 use crate::spans::Spans;
 use crate::{BufferId, Problem};
 

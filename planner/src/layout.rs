@@ -2,8 +2,8 @@
 
 use crate::blocks::Blocks;
 use crate::bound::{Clique, lower_bound};
+use crate::context::Context;
 use crate::place::{Goal, Placement};
-use crate::solve::Context;
 use crate::ties::{Request, Ties};
 use crate::{BankId, PlanError};
 

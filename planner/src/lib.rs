@@ -73,6 +73,7 @@ mod brute_force;
 mod budget;
 mod check;
 mod conflicts;
+mod context;
 mod error;
 mod flow;
 mod heads;

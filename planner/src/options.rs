@@ -15,7 +15,8 @@ pub struct Options {
     /// Honour [`Wish::in_place`] and [`Step::overlap`](crate::Step::overlap).
     pub in_place: bool,
     /// The most work to spend where the first heuristics miss the lower bound. A step is about one
-    /// look at one conflict. Small problems stop long before the default is spent.
+    /// look at one conflict. A problem of fewer than 2,000 steps gets its share of this, and at
+    /// least a tenth.
     pub search_steps: u64,
 }
 

@@ -8,9 +8,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::context::Context;
 use crate::layout::Layout;
 use crate::place::Goal;
-use crate::solve::Context;
 use crate::ties::Request;
 use crate::{BufferId, PlanError};
 

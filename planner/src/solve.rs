@@ -5,43 +5,20 @@ use std::ops::Range;
 use crate::bound::{Clique, peak};
 use crate::budget::Budget;
 use crate::conflicts::Conflicts;
+use crate::context::Context;
 use crate::layout::Layout;
 use crate::relax::best_layout;
 use crate::spill::spill;
 use crate::ties::{Request, requests};
 use crate::{Arena, BankId, Options, Peak, Plan, PlanError, Problem, StepId, heads, liveness};
 
-/// What every attempt at one problem has in common.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub(crate) problem: &'a Problem,
-    pub(crate) options: &'a Options,
-    pub(crate) conflicts: &'a Conflicts,
-    pub(crate) budget: &'a Budget,
-    /// The most bytes that optional wishes may tie into one block.
-    pub(crate) reach: u64,
-}
-
-impl Context<'_> {
-    /// Runs `work` on a small budget of its own, however much has been spent.
-    pub(crate) fn with_spare_budget<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
-        work(&Context { budget: &Budget::new(self.options.search_steps / 4), ..*self })
-    }
-
-    /// Runs `work` on one part in `parts` of the budget that is left.
-    pub(crate) fn with_fraction<T>(&self, parts: u64, work: impl FnOnce(&Context) -> T) -> T {
-        let steps = self.budget.left() / parts;
-        self.budget.with_share(steps, |budget| work(&Context { budget, ..*self }))
-    }
-}
-
 /// Places every buffer of `problem`. The same arguments always give the same plan.
 pub fn plan(problem: &Problem, options: &Options) -> Result<Plan, PlanError> {
     problem.validate()?;
     let problem = &*heads::split(problem, options);
     let conflicts = &Conflicts::new(problem, liveness::lives(problem));
-    let budget = &Budget::new(options.search_steps);
-    let context = Context { problem, options, conflicts, budget, reach: u64::MAX };
+    let context = Context { problem, options, conflicts, budget: &Budget::new(0), reach: u64::MAX };
+    let context = Context { budget: &Budget::new(context.allowance()), ..context };
     let requests = requests(problem, conflicts, options);
 
     let mut layout = without_drift(&context, &requests, best_layout(&context, &requests)?);
@@ -73,14 +50,14 @@ fn without_drift(context: &Context, requests: &[Request], layout: Layout) -> Lay
     if layout.blocks.list.iter().all(|block| block.bytes <= reach) {
         return layout;
     }
-    let budget = &Budget::new(context.options.search_steps / 2);
+    let budget = &Budget::new(context.allowance() / 2);
     let short = best_layout(&Context { budget, reach, ..*context }, requests).ok();
     short.filter(|short| short.bytes() < layout.bytes()).unwrap_or(layout)
 }
 
 /// Tied buffers must share a bank, so what does not fit with the wishes may fit without them.
 fn spill_any(context: &Context, layout: Layout, requests: &[Request]) -> Layout {
-    let context = &Context { budget: &Budget::new(context.options.search_steps), ..*context };
+    let context = &Context { budget: &Budget::new(context.allowance()), ..*context };
     let tied = context.with_fraction(2, |context| spill(context, layout.blocks));
     if tied.overflow(context).is_none() {
         return tied;

@@ -7,11 +7,11 @@
 use std::cmp::Reverse;
 
 use crate::blocks::{Block, Blocks};
+use crate::context::Context;
 use crate::layout::Layout;
 use crate::place::Goal;
 use crate::place::graph::{Graph, Partial};
 use crate::place::repair::{Room, repair};
-use crate::solve::Context;
 use crate::{Bank, BankId, BufferId, Problem};
 
 /// Each loop is taken to run 2³ times, and those nested deeper than this to add nothing.

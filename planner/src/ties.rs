@@ -5,9 +5,9 @@
 
 use crate::bank::Rules;
 use crate::conflicts::{Clash, Conflicts};
+use crate::context::Context;
 use crate::flow::Node;
 use crate::liveness::{read_point, write_point};
-use crate::solve::Context;
 use crate::step::WishKind;
 use crate::{BufferId, Options, PlanError, Problem, Wish, Within};
 

@@ -71,7 +71,7 @@ def compile(
             and it is an error if other weights of one name differ.
         data: The `.ptd` files with the weights of a `.pte`.
     """
-    recipe: _native.Recipe = {
+    settings: _native.Settings = {
         "target": target,
         "bounds": dict(bounds or {}),
         "banks": json.dumps({"banks": [asdict(bank) for bank in banks]}),
@@ -82,7 +82,7 @@ def compile(
         "data": _paths(data),
         "replan": True,
     }
-    return Program(_compile(source, recipe, stacklevel=3))
+    return Program(_compile(source, settings, stacklevel=3))
 
 
 def load(
@@ -118,7 +118,7 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
     """A program's files, whether or not it can run."""
     if isinstance(source, Program):
         return source._files
-    recipe: _native.Recipe = {
+    settings: _native.Settings = {
         "target": "host",
         "bounds": {},
         "banks": json.dumps({"banks": []}),
@@ -129,16 +129,16 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
         "data": _paths(data),
         "replan": False,
     }
-    return _compile(source, recipe, stacklevel=4)
+    return _compile(source, settings, stacklevel=4)
 
 
 def _compile(
-    source: Source | Mapping[str, Source], recipe: _native.Recipe, stacklevel: int
+    source: Source | Mapping[str, Source], settings: _native.Settings, stacklevel: int
 ) -> _native.Files:
     named = source.items() if isinstance(source, Mapping) else [(None, source)]
     if not named:
         raise ValueError("there is nothing to compile; give at least one method")
-    files, remarks, shared = _native.compile([(name, _file(it)) for name, it in named], recipe)
+    files, remarks, shared = _native.compile([(name, _file(it)) for name, it in named], settings)
     for line in shared:
         print(f"arenite: {line}", file=sys.stderr)
     for remark in remarks:

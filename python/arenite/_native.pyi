@@ -30,7 +30,7 @@ class Description(TypedDict):
     output_inputs: list[int | None]
 
 @type_check_only
-class Recipe(TypedDict):
+class Settings(TypedDict):
     target: str
     bounds: dict[str, int]
     quantized_io: bool
@@ -88,7 +88,7 @@ class Instance:
         """Makes a call. Gives the label of the first value that differs, and a message."""
 
 def compile(
-    sources: Sequence[tuple[str | None, bytes | _Path]], recipe: Recipe
+    sources: Sequence[tuple[str | None, bytes | _Path]], settings: Settings
 ) -> tuple[Files, list[str], list[str]]:
     """The program, the warnings about it, and a line for each piece of shared state."""
 

@@ -24,7 +24,7 @@ pub(crate) enum File {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub(crate) struct Recipe {
+pub(crate) struct Settings {
     target: String,
     bounds: BTreeMap<String, u32>,
     quantized_io: bool,
@@ -49,12 +49,12 @@ const TIME_PER_SIGNAL_CHECK: Duration = Duration::from_millis(50);
 pub(crate) fn compile(
     py: Python<'_>,
     sources: Vec<(Option<String>, File)>,
-    recipe: Recipe,
+    settings: Settings,
 ) -> Result<(Files, Vec<String>, Vec<String>)> {
     let waiting = thread::current();
     let (sender, outcome) = mpsc::channel();
     let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
-        drop(sender.send(make(&sources, &recipe)));
+        drop(sender.send(make(&sources, &settings)));
         waiting.unpark();
     })?;
     loop {
@@ -71,21 +71,21 @@ pub(crate) fn compile(
 
 fn make(
     sources: &[(Option<String>, File)],
-    recipe: &Recipe,
+    settings: &Settings,
 ) -> Result<(Files, Vec<String>, Vec<String>)> {
-    let (import, options) = (recipe.import(), recipe.options()?);
+    let (import, options) = (settings.import(), settings.options()?);
     let (mut methods, mut warnings) = (Vec::new(), Vec::new());
     for (name, file) in sources {
         match (file.open(&import)?, name) {
-            (Source::Export(graph), _) if recipe.data.is_empty() => {
+            (Source::Export(graph), _) if settings.data.is_empty() => {
                 methods.push((name.as_deref().unwrap_or("forward").to_owned(), graph));
             }
             (Source::Export(_), _) => {
                 return misuse("an export holds its own weights; leave out `data`");
             }
             (Source::Program(files), None) => {
-                let files = recipe.data.iter().try_fold(files, arenite::add_weights)?;
-                if !recipe.replan {
+                let files = settings.data.iter().try_fold(files, arenite::add_weights)?;
+                if !settings.replan {
                     return Ok((Files(files), Vec::new(), Vec::new()));
                 }
                 let lifted = file.within(|| arenite::lift_program(&files, &options))?;
@@ -122,7 +122,7 @@ impl File {
     }
 }
 
-impl Recipe {
+impl Settings {
     fn import(&self) -> ImportOptions {
         let mut options = ImportOptions::default();
         options.bounds.extend(self.bounds.iter().map(|(size, &n)| (size.clone(), n.into())));

@@ -1,7 +1,7 @@
 //! The one declaration of an operator, which the runtime, the emitter and the verifier all read.
 
 use crate::lead::LeadFn;
-use crate::memory::Gist;
+use crate::memory::Idiom;
 use crate::{Arguments, Call, KernelError, StaticCall};
 
 /// The function that computes an operator.
@@ -13,7 +13,7 @@ pub type OperatorSet<'a> = &'a [&'static [Operator]];
 
 type ScratchFn = fn(&StaticCall<'_>) -> Result<usize, KernelError>;
 type WorkFn = fn(&Call<'_>) -> Result<u64, KernelError>;
-type GistFn = fn(&Call<'_>) -> Option<Gist>;
+type IdiomFn = fn(&Call<'_>) -> Option<Idiom>;
 
 /// An operator: its schema and its kernel.
 ///
@@ -41,7 +41,7 @@ pub struct Operator {
     /// The views and the numbers that it sets.
     pub(crate) rebound: u32,
     pub(crate) kernel: Kernel,
-    pub(crate) gist: Option<GistFn>,
+    pub(crate) idiom: Option<IdiomFn>,
     pub(crate) scratch: Option<ScratchFn>,
     #[cfg(feature = "std")]
     pub(crate) multiply_adds: Option<WorkFn>,
@@ -128,7 +128,7 @@ impl Operator {
             arity += 1;
         }
         let name_len = name.len() as u8;
-        let (in_stock, gist, scratch) = (true, None, None);
+        let (in_stock, idiom, scratch) = (true, None, None);
         Self {
             schema,
             name_len,
@@ -139,7 +139,7 @@ impl Operator {
             unread,
             rebound,
             kernel,
-            gist,
+            idiom,
             scratch,
             #[cfg(feature = "std")]
             multiply_adds: None,
@@ -154,8 +154,8 @@ impl Operator {
     }
 
     /// Declares what a call on static tensors may come down to, with the kernel's very result.
-    pub(crate) const fn with_gist(self, gist: GistFn) -> Self {
-        Self { gist: if cfg!(target_pointer_width = "64") { Some(gist) } else { None }, ..self }
+    pub(crate) const fn with_idiom(self, idiom: IdiomFn) -> Self {
+        Self { idiom: if cfg!(target_pointer_width = "64") { Some(idiom) } else { None }, ..self }
     }
 
     /// Declares how many multiply-adds a call takes, for profiles. Firmware leaves this out.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use arenite_emitter::Bank;
 use arenite_runtime::Bytes;
 
-use super::shared::size;
+use super::numbers::size;
 use super::{Failure, Result};
 use crate::Error;
 

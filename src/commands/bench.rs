@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::shared::{MAX_STEPS, Plan, SessionArgs, check_outputs, non_negative};
+use super::numbers::non_negative;
+use super::shared::{MAX_STEPS, Plan, SessionArgs, check_outputs};
 use super::{Outcome, Result, print_json, terminal};
 use crate::{Profile, Timing};
 

@@ -7,7 +7,7 @@ use arenite_emitter::{Compiled, Graph, Options, Target};
 use arenite_runtime::ProgramFiles;
 use clap::builder::PossibleValuesParser;
 
-use super::recipe::Recipe;
+use super::compile_flags::CompileFlags;
 use super::shared::{check_outputs, split_name};
 use super::{Failure, Outcome, Result, terminal};
 use crate::{Error, Source, Text};
@@ -27,20 +27,20 @@ pub(super) struct Args {
     #[arg(long, value_name = "STAGE", value_parser = PossibleValuesParser::new(Options::stages()))]
     print_after: Option<String>,
     #[command(flatten)]
-    recipe: Recipe,
+    flags: CompileFlags,
 }
 
 pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let sources = args.sources.iter().map(|source| split_name(source).1);
-    let inputs = sources.chain(args.data.iter().map(PathBuf::as_path)).chain(args.recipe.path());
+    let inputs = sources.chain(args.data.iter().map(PathBuf::as_path)).chain(args.flags.path());
     check_outputs([&args.output], inputs)?;
-    let mut options = args.recipe.options(Target::Portable)?;
+    let mut options = args.flags.options(Target::Portable)?;
     options.print_after.clone_from(&args.print_after);
     let mut methods = Vec::new();
     for source in &args.sources {
         let (name, path) = split_name(source);
         let progress = terminal::spinner(format_args!("reading {}", path.display()));
-        let opened = crate::open_source(path, &args.recipe.import())?;
+        let opened = crate::open_source(path, &args.flags.import())?;
         drop(progress);
         let problem = match opened {
             Source::Program(files) if args.sources.len() == 1 && name.is_none() => {
@@ -69,7 +69,7 @@ fn repair(
     options: &Options,
     out: &mut dyn Write,
 ) -> Result<Outcome> {
-    args.recipe.warn_unused_bounds(path);
+    args.flags.warn_unused_bounds(path);
     let files = args.data.iter().try_fold(files, crate::add_weights)?;
     let lifted = Error::in_file(path, || crate::lift_program(&files, options))?;
     let names: Vec<_> = lifted.methods.iter().map(|(name, _)| name.clone()).collect();
@@ -103,7 +103,7 @@ fn write(
 }
 
 fn print_scales(compiled: &Compiled, out: &mut dyn Write) -> io::Result<()> {
-    for (method, quantized) in compiled.quantized_ends() {
+    for (method, quantized) in compiled.quantized_io() {
         for (side, ends) in [("input", &quantized.inputs), ("output", &quantized.outputs)] {
             for (position, quantization) in ends {
                 writeln!(

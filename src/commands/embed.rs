@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use arenite_emitter::Target;
 
-use super::recipe::Recipe;
-use super::shared::{check_outputs, size};
+use super::compile_flags::CompileFlags;
+use super::numbers::size;
+use super::shared::check_outputs;
 use super::{Failure, Outcome, Result, terminal};
 use crate::Embedding;
 
@@ -34,7 +35,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "NAME")]
     spare_operator: Vec<String>,
     #[command(flatten)]
-    recipe: Recipe,
+    flags: CompileFlags,
 }
 
 pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
@@ -44,11 +45,11 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
         _ => return Err(Failure::Usage("give -o a file that ends in .rs or .c".to_owned())),
     };
     let header = is_c.then(|| args.output.with_extension("h"));
-    let inputs = [args.source.as_path()].into_iter().chain(args.recipe.path());
+    let inputs = [args.source.as_path()].into_iter().chain(args.flags.path());
     check_outputs([&args.output].into_iter().chain(&header), inputs)?;
     let mut embedding = Embedding::new(&args.source);
-    embedding.import = args.recipe.import();
-    embedding.options = args.recipe.options(Target::Mcu)?;
+    embedding.import = args.flags.import();
+    embedding.options = args.flags.options(Target::Mcu)?;
     embedding.method.clone_from(&args.method);
     embedding.ram_bytes = args.ram;
     embedding.sections.extend(args.section.iter().cloned());
@@ -60,7 +61,7 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     if is_c { embedded.write_c(&args.output) } else { embedded.write_rust(&args.output) }?;
     drop(progress);
     if embedded.came_compiled {
-        args.recipe.warn_unused(&args.source);
+        args.flags.warn_unused(&args.source);
     }
     writeln!(out, "{embedded}")?;
     Ok(Outcome::Fine)

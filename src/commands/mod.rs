@@ -3,12 +3,13 @@
 mod banks;
 mod bench;
 mod compile;
+mod compile_flags;
 mod completions;
 mod embed;
 mod entry;
 mod inspect;
+mod numbers;
 mod plan;
-mod recipe;
 mod run;
 mod shared;
 mod terminal;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use arenite_planner::pack::{self, Budget, Fit, Packing};
 use arenite_runtime::Bytes;
 
-use super::shared::{check_outputs, size};
+use super::numbers::size;
+use super::shared::check_outputs;
 use super::{Outcome, Result, terminal};
 use crate::{BufferTable, Error, Text};
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use arenite_emitter::verify::{Verdict, verify};
 use arenite_runtime::{ModelError, ops};
 
-use super::shared::{Plan, SessionArgs, check_outputs, non_negative};
+use super::numbers::non_negative;
+use super::shared::{Plan, SessionArgs, check_outputs};
 use super::tracing::TraceArgs;
 use super::{Failure, Outcome, Result, terminal};
 use crate::inspect::Ram;

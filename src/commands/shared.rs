@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use arenite_emitter::{Options, Target};
-use arenite_runtime::{Bytes, Method, ProgramFiles};
+use arenite_runtime::{Bytes, ProgramFiles};
 
-use super::recipe::Recipe;
+use super::compile_flags::CompileFlags;
+use super::numbers::threads;
 use super::{Failure, Result, terminal};
 use crate::text::decode;
 use crate::{Array, Call, Calls, Error, InputKey, Session, Sound, Source};
@@ -26,7 +27,7 @@ pub(super) struct ProgramArgs {
     #[arg(long, value_name = "FILE.ptd")]
     data: Vec<PathBuf>,
     #[command(flatten)]
-    recipe: Recipe,
+    flags: CompileFlags,
 }
 
 impl ProgramArgs {
@@ -37,18 +38,18 @@ impl ProgramArgs {
 
     /// Opens a program, compiling it in the same way if it is a `.pt2`.
     pub(super) fn open_another(&self, path: &Path) -> Result<ProgramFiles> {
-        let options = self.recipe.options(Target::Host)?;
+        let options = self.flags.options(Target::Host)?;
         let progress = terminal::spinner(format_args!("opening {}", path.display()));
-        let source = crate::open_source(path, &self.recipe.import())?;
+        let source = crate::open_source(path, &self.flags.import())?;
         if let Source::Program(_) = source {
-            progress.suspend(|| self.recipe.warn_unused(path));
+            progress.suspend(|| self.flags.warn_unused(path));
         }
         Ok(Error::in_file(path, || source.into_program(&options))?)
     }
 
     /// The files that it reads.
     pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
-        [&self.path].into_iter().chain(&self.data).map(PathBuf::as_path).chain(self.recipe.path())
+        [&self.path].into_iter().chain(&self.data).map(PathBuf::as_path).chain(self.flags.path())
     }
 }
 
@@ -122,7 +123,7 @@ impl SessionArgs {
     /// its only one. A `.pt2` becomes the plainest program there is: portable, and with no reuse.
     pub(super) fn open_reference(&self, path: &Path, like: &Session) -> Result<Session> {
         let options = Options::default().without_reuse();
-        let source = crate::open_source(path, &self.program.recipe.import())?;
+        let source = crate::open_source(path, &self.program.flags.import())?;
         let files = Error::in_file(path, || source.into_program(&options))?;
         let files = self.program.data.iter().try_fold(files, crate::add_weights)?;
         let session = Error::in_file(path, || {
@@ -236,34 +237,4 @@ fn replaced_file(output: &Path) -> Option<PathBuf> {
     }
     let output = std::path::absolute(output).ok().filter(|path| !path.exists())?;
     Some(output.parent()?.canonicalize().ok()?.join(output.file_name()?))
-}
-
-/// Parses a tolerance or a time.
-pub(super) fn non_negative(text: &str) -> std::result::Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number| (0.0..=1e9).contains(number));
-    number.ok_or("expected a number from 0 to 1e9")
-}
-
-/// Parses a number of bytes. As in a linker script, K, M and G are powers of 1024.
-pub(super) fn size(text: &str) -> std::result::Result<u64, &'static str> {
-    const EXPECTED: &str = "expected a size, such as 65536, 64K or 0x10000";
-    let text = text.trim().to_lowercase().replace('_', "");
-    if let Some(hex) = text.strip_prefix("0x") {
-        return u64::from_str_radix(hex, 16).map_err(|_| EXPECTED);
-    }
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let shift = match unit.trim() {
-        "" | "b" => 0,
-        "k" | "kb" | "kib" => 10,
-        "m" | "mb" | "mib" => 20,
-        "g" | "gb" | "gib" => 30,
-        _ => return Err(EXPECTED),
-    };
-    digits.parse::<u64>().ok().and_then(|count| count.checked_mul(1 << shift)).ok_or(EXPECTED)
-}
-
-fn threads(text: &str) -> std::result::Result<usize, String> {
-    let number = text.parse().ok().filter(|number| (1..=Method::MAX_THREADS).contains(number));
-    number.ok_or_else(|| format!("expected a whole number from 1 to {}", Method::MAX_THREADS))
 }

@@ -152,7 +152,7 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
 {ITEM} fn check_update(
     bytes: &[u8],
 ) -> ::core::result::Result<{RUNTIME}::MethodMeta<'_>, {RUNTIME}::firmware::UpdateError<'_>> {{
-    let fittings = {RUNTIME}::firmware::Fittings {{
+    let capacity = {RUNTIME}::firmware::Capacity {{
         program: PROGRAM,
         method: METHOD,
         kernels: {RUNTIME}::firmware::Kernels::Groups(OPERATORS),
@@ -160,7 +160,7 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
         table_bytes: TABLE_BYTES,
         scratch_bytes: SCRATCH_BYTES,
     }};
-    fittings.check_update(bytes)
+    capacity.check_update(bytes)
 }}
 "
     )

@@ -64,10 +64,10 @@ impl Embedded {
         let Embedding { source, import, options, .. } = embedding;
         let opened = open_source(source, import)?;
         Error::in_file(source, || {
-            let has_a_recipe =
+            let has_flags =
                 options.quantized_io || options.require_integer || !options.banks.is_empty();
             let came_compiled = matches!(opened, Source::Program(_));
-            if has_a_recipe && came_compiled {
+            if has_flags && came_compiled {
                 return Err(EmbedError::AlreadyCompiled.into());
             }
             Ok(Self { came_compiled, ..Self::survey(&opened.into_program(options)?, embedding)? })

@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use arenite_emitter::verify::{Finding, verify};
-use arenite_emitter::{FloatLayer, QuantizedEnds};
+use arenite_emitter::{FloatLayer, QuantizedIo};
 use arenite_runtime::format::Value;
 use arenite_runtime::{LoadError, MethodMeta, Program, ProgramFiles, ops};
 pub use listing::Step;
@@ -48,7 +48,7 @@ pub struct MethodSummary {
     /// Its outputs, mutated inputs first.
     pub outputs: Vec<ValueSummary>,
     /// The scales and zero points of those that were compiled to be integers.
-    pub quantized: QuantizedEnds,
+    pub quantized: QuantizedIo,
     /// The layers that run in floats, if its model is quantized.
     pub float_layers: Vec<FloatLayer>,
     /// The bytes of all its arenas together.

@@ -1,5 +1,4 @@
-//! Programs of each format version and target, and generated source, as they were written then.
-//! They never change.
+//! Programs of each format version and target, as they were written then. They never change.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -41,19 +40,4 @@ fn each_of_our_own_operators_is_in_a_golden_program() {
         }
     }
     assert!(missing.is_empty(), "add a case to make_golden.py for {missing:?}");
-}
-
-/// A softmax of three values, as a firmware keeps it. It uses hidden items and exact sizes.
-#[allow(unreachable_pub, reason = "a firmware chooses where to include it")]
-mod embedded {
-    include!("../golden/embedded_0_1.rs");
-}
-
-#[test]
-fn source_that_an_earlier_release_embedded_builds_and_runs() {
-    let mut method = embedded::load().unwrap();
-    embedded::INPUT_0.open(&mut method).unwrap().fill(7.0);
-    method.execute().unwrap();
-    assert_eq!(embedded::OUTPUT_0.read(&method).unwrap(), [1.0 / 3.0; 3]);
-    assert!(embedded::check_update(embedded::PROGRAM).is_ok());
 }

@@ -181,7 +181,7 @@ fn rows_that_are_read_twice_do_not_keep_their_base_alive_when_compiled_again() {
 }
 
 #[test]
-fn quantized_ends_keep_their_scales_when_compiled_again() {
+fn quantized_inputs_and_outputs_keep_their_scales_when_compiled_again() {
     let mut b = Builder::new();
     let x = b.input("x", floats(&[4]));
     let args = args![x, 0.5, 3, -128, 127, DType::I8 as i64];

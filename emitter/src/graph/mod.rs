@@ -49,7 +49,7 @@ pub struct Graph {
     /// See [`Notes::parameters`](crate::Notes::parameters).
     pub(crate) parameters: Vec<String>,
     /// The ends and the state that are integers here, but floats in the model.
-    pub(crate) quantized: crate::QuantizedEnds,
+    pub(crate) quantized: crate::QuantizedIo,
     pub(crate) float_layers: Vec<crate::FloatLayer>,
 }
 

@@ -2,12 +2,9 @@
 
 use std::collections::HashMap;
 
-use arenite_runtime::{OperatorSet, ProgramFiles};
-
-use super::listing::{Listing, Slot};
+use super::listing::Slot;
 use super::memory::{Changer, Content};
-use super::structure::Item;
-use super::values::{Demands, Lifter};
+use super::values::{Demands, Lifter, Source};
 use super::views::{extent, marked_state};
 use super::{Refusal, constants};
 use crate::Warning;
@@ -20,16 +17,6 @@ const MAX_RUNS: usize = 2 * MAX_NESTING;
 pub(super) const COST_OF_A_RUN: usize = 1024;
 /// Zeros take no room in the old file, but do in the new.
 const MAX_ZERO_BYTES: usize = 1 << 31;
-
-/// All that is known of a method before it is run on paper.
-pub(super) struct Source<'a> {
-    pub(super) files: &'a ProgramFiles,
-    pub(super) operators: OperatorSet<'a>,
-    pub(super) listing: Listing<'a>,
-    pub(super) body: Vec<Item>,
-    /// Of the static views.
-    pub(super) bases: HashMap<Slot, Slot>,
-}
 
 pub(super) fn lift(source: &Source<'_>, warnings: &mut Vec<Warning>) -> Result<Graph> {
     let mut demands = Demands::new();

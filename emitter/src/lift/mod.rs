@@ -109,7 +109,7 @@ fn lift_method(
     let listing = Listing::read(meta, operators, has_shared_arena, progress)?;
     let body = structure::recover(&listing)?;
     let bases = views::find_bases(&listing, &body)?;
-    method::lift(&method::Source { files, operators, listing, body, bases }, warnings)
+    method::lift(&values::Source { files, operators, listing, body, bases }, warnings)
 }
 
 /// Whether a program's methods share state only by its place in an arena, as stock's

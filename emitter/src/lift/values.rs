@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
-use arenite_runtime::Scalar;
 use arenite_runtime::format::{TensorMeta, Value};
+use arenite_runtime::{OperatorSet, ProgramFiles, Scalar};
 
 use super::listing::{Listing, Slot};
 use super::memory::{Changer, Content, Memory, Place, Space};
-use super::method::Source;
+use super::structure::Item;
 use super::{Refusal, constants};
 use crate::error::{Result, invalid};
 use crate::graph::{Arg, Builder, Dim, TensorType, Type, ValueId};
@@ -22,6 +22,16 @@ pub(super) struct Variable {
 
 /// What is read after a cond, a loop or an earlier call has changed it.
 pub(super) type Demands = BTreeSet<(Changer, Variable)>;
+
+/// All that is known of a method before it is run on paper.
+pub(super) struct Source<'a> {
+    pub(super) files: &'a ProgramFiles,
+    pub(super) operators: OperatorSet<'a>,
+    pub(super) listing: Listing<'a>,
+    pub(super) body: Vec<Item>,
+    /// Of the static views.
+    pub(super) bases: HashMap<Slot, Slot>,
+}
 
 /// One run through a method.
 pub(super) struct Lifter<'s> {

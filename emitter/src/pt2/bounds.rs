@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 
-use super::arguments::names;
+use super::schema::names;
 use super::schema::{Export, InputSpec, SymInt};
 use super::sympy::Sizes;
 use crate::error::{Result, invalid};

@@ -1,9 +1,9 @@
 //! Imports a call of one of PyTorch's operators, with what it writes to and what it is a view of.
 
 use super::aliases::{AliasId, is_view_of};
-use super::arguments::names;
 use super::copies::{Doubt, Strided};
 use super::importer::{Binding, Importer, Output};
+use super::schema::names;
 use super::schema::{self, Argument, NamedArgument, SymInt, TensorMeta};
 use super::strides::{layout, shares_memory};
 use crate::decompose::{Aliasing, AtenCall};

@@ -7,7 +7,6 @@ use arenite_runtime::DType;
 
 use super::archive::{Archive, Member};
 use super::pickle::{Object, ObjectId, Pickle};
-use super::weights::{Stored, on_meta_device};
 use crate::error::{Result, unsupported};
 use crate::{Constant, Error};
 
@@ -24,6 +23,16 @@ const DTYPES: [(DType, &str, &str); 10] = [
     (DType::F32, "FloatStorage", "float32"),
     (DType::F64, "DoubleStorage", "float64"),
 ];
+
+#[derive(Clone)]
+pub(super) enum Stored {
+    Tensor(Constant),
+    /// A tensor subclass, such as a quantized weight, which holds plain tensors.
+    Subclass {
+        class: String,
+        attributes: Pickled,
+    },
+}
 
 /// One object of a checkpoint.
 #[derive(Clone)]
@@ -110,4 +119,11 @@ impl Pickled {
     fn at(&self, id: ObjectId) -> Self {
         Self { file: self.file.clone(), id }
     }
+}
+
+pub(super) fn on_meta_device(name: &str) -> Error {
+    unsupported!(
+        "the model was exported on the meta device, so it has no weights ({name:?} has no data); \
+         load its weights on the CPU, and export it again"
+    )
 }

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 
 use arenite_runtime::DType;
 
-use super::arguments::names;
 use super::importer::Importer;
+use super::schema::names;
 use super::schema::{self, Argument, NamedArgument};
 use crate::Error;
 use crate::decompose::AtenCall;

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use arenite_runtime::limits::clipped;
 
 use super::aliases::{AliasId, Aliases};
-use super::arguments::names;
 use super::checkpoint::Pickled;
+use super::checkpoint::Stored;
 use super::frames::users_frame;
+use super::schema::names;
 use super::schema::{self, Argument, NamedArgument};
 use super::sympy::Sizes;
-use super::weights::Stored;
 use crate::decompose::Decompositions;
 use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Arg, Builder, Origin, Type, ValueId};

@@ -270,3 +270,21 @@ pub(super) struct Payload {
     pub(super) use_pickle: bool,
     pub(super) tensor_meta: Option<TensorMeta>,
 }
+
+/// The values that an argument names, each with the argument, which tells their kind.
+pub(super) fn names(argument: &Argument) -> Vec<(&str, &Argument)> {
+    use Argument::*;
+    let inner = match argument {
+        AsTensor(tensor) => vec![tensor.name.as_str()],
+        AsName(name) => vec![name.as_str()],
+        AsTensors(items) => items.iter().map(|item| item.name.as_str()).collect(),
+        AsOptionalTensor(item) | AsSymInt(item) | AsSymFloat(item) | AsSymBool(item) => {
+            names(item).into_iter().map(|(name, _)| name).collect()
+        }
+        AsOptionalTensors(items) | AsSymInts(items) | AsSymFloats(items) | AsSymBools(items) => {
+            items.iter().flat_map(names).map(|(name, _)| name).collect()
+        }
+        _ => Vec::new(),
+    };
+    inner.into_iter().map(|name| (name, argument)).collect()
+}

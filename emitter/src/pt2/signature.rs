@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use arenite_runtime::DType;
 
-use super::arguments::names;
+use super::checkpoint::Stored;
 use super::importer::{Binding, Context, Importer};
 use super::paths::Paths;
+use super::schema::names;
 use super::schema::{Argument, Export, GraphModule, InputSpec, Named, OutputSpec};
-use super::weights::{Stored, Weights};
+use super::weights::Weights;
 use super::{ImportOptions, bounds, guards};
 use crate::Error;
 use crate::decompose::Decompositions;

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::archive::Archive;
-use super::checkpoint::Pickled;
+use super::checkpoint::{Pickled, Stored, on_meta_device};
 use super::json;
 use super::schema::{Payload, PayloadConfig, SymInt, TensorMeta};
-use crate::error::{Result, unsupported};
+use crate::error::Result;
 use crate::{Constant, Error};
 
 /// Each kind of tensor: its folder, and its checkpoint in the oldest, flat layout.
@@ -22,16 +22,6 @@ pub(super) struct Weights<'a> {
 enum Source {
     File { folder: &'static str, payload: Payload },
     Pickled(Pickled),
-}
-
-#[derive(Clone)]
-pub(super) enum Stored {
-    Tensor(Constant),
-    /// A tensor subclass, such as a quantized weight, which holds plain tensors.
-    Subclass {
-        class: String,
-        attributes: Pickled,
-    },
 }
 
 impl<'a> Weights<'a> {
@@ -91,11 +81,4 @@ impl<'a> Weights<'a> {
 
 fn damaged(name: &str, why: &str) -> Error {
     Error::Damaged(format!("the weight {name:?} {why}"))
-}
-
-pub(super) fn on_meta_device(name: &str) -> Error {
-    unsupported!(
-        "the model was exported on the meta device, so it has no weights ({name:?} has no data); \
-         load its weights on the CPU, and export it again"
-    )
 }

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use crate::blocks::{Blocks, Section};
+use crate::context::Context;
 use crate::pack;
-use crate::solve::Context;
 
 pub(super) struct Flat {
     pub(super) items: Vec<pack::Buffer>,

@@ -10,8 +10,8 @@ use std::cmp::Reverse;
 
 use crate::blocks::Blocks;
 use crate::budget::Budget;
+use crate::context::Context;
 use crate::pack;
-use crate::solve::Context;
 use exact::{Verdict, decide};
 use flat::Flat;
 use graph::Graph;

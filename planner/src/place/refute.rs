@@ -19,7 +19,7 @@ use std::ops::Range;
 use super::graph::Graph;
 use crate::BufferId;
 use crate::blocks::Blocks;
-use crate::solve::Context;
+use crate::context::Context;
 
 /// The orders of more pieces than this are too many to rule out.
 const MAX_PIECES: usize = 20;

@@ -1,18 +1,18 @@
 //! What the source from `arenite embed` is made of. A firmware meets these types through that
 //! source, and does not make them itself.
 
-mod ends;
+mod io;
 mod memory;
 mod update;
 
-pub use ends::{Input, Output};
 #[doc(hidden)]
 pub use half;
+pub use io::{Input, Output};
 pub use memory::Memory;
 #[doc(hidden)]
 pub use memory::{Claim, adopt};
 #[doc(hidden)]
-pub use update::Fittings;
+pub use update::Capacity;
 pub use update::UpdateError;
 
 #[doc(hidden)]

@@ -9,7 +9,7 @@ use crate::{ALIGNMENT, LoadError, MethodMeta, Program, Requirements};
 /// What a firmware was built with.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each is as in the generated source")]
-pub struct Fittings<'f, 'k> {
+pub struct Capacity<'f, 'k> {
     pub program: &'f [u8],
     pub method: &'f str,
     pub kernels: Kernels<'k>,
@@ -18,7 +18,7 @@ pub struct Fittings<'f, 'k> {
     pub scratch_bytes: usize,
 }
 
-impl<'k> Fittings<'_, 'k> {
+impl<'k> Capacity<'_, 'k> {
     /// Checks an update from its bytes alone, so that the method that is loaded can run on.
     pub fn check_update(&self, bytes: &'k [u8]) -> Result<MethodMeta<'k>, UpdateError<'k>> {
         if !bytes.as_ptr().addr().is_multiple_of(ALIGNMENT) {

@@ -48,7 +48,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub(super) fn descriptor(&self, value: usize) -> Result<&TensorSlot<'a>, KernelError> {
         let own = self.own_descriptor(value)?;
-        if own.roams() { self.own_descriptor(own.stands_for.get() as usize) } else { Ok(own) }
+        if own.is_movable() { self.own_descriptor(own.stands_for.get() as usize) } else { Ok(own) }
     }
 
     #[inline]
@@ -80,7 +80,7 @@ impl<'a> Frame<'a> {
     pub(crate) fn zero(&mut self) {
         for slot in self.slots {
             if let Slot::Tensor(tensor) = slot
-                && !tensor.roams()
+                && !tensor.is_movable()
                 // SAFETY: this holds `&mut self`.
                 && let Ok(tensor) = unsafe { tensor.write() }
             {
@@ -108,7 +108,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub(crate) fn move_value(&mut self, from: usize, to: usize) -> Result<(), KernelError> {
         match (self.slots.get(from), self.slots.get(to)) {
-            (Some(Slot::Tensor(from)), Some(Slot::Tensor(to))) if to.roams() => {
+            (Some(Slot::Tensor(from)), Some(Slot::Tensor(to))) if to.is_movable() => {
                 to.stands_for.set(from.stands_for.get());
             }
             (Some(from), Some(Slot::Variable(to))) => to.set(from.scalar().ok_or(MIXED_MOVE)?),

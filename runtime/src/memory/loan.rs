@@ -19,7 +19,7 @@ pub(crate) struct Site<'a> {
     args: &'a [[u8; 4]],
     /// A bit for each argument that shares bytes with the first output.
     in_place: u32,
-    /// A tensor of the call roams, so overlap must be checked each time.
+    /// A tensor of the call is movable, so overlap must be checked each time.
     recheck: bool,
 }
 
@@ -55,9 +55,10 @@ impl<'a> Frame<'a> {
         let args =
             args.words.get(..operator.arity()).ok_or(KernelError::BadArgument(args.len()))?;
         let site = Site { operator, args, in_place: 0, recheck: false };
-        let roams = |member| self.own_descriptor(index(member)).is_ok_and(TensorSlot::roams);
-        let has_roamer = |position| self.members(&site, position).iter().any(roams);
-        if operator.written != 0 && site.select(!operator.unread).any(has_roamer) {
+        let is_movable =
+            |member| self.own_descriptor(index(member)).is_ok_and(TensorSlot::is_movable);
+        let has_movable = |position| self.members(&site, position).iter().any(is_movable);
+        if operator.written != 0 && site.select(!operator.unread).any(has_movable) {
             return Ok(Site { recheck: true, ..site });
         }
         Ok(Site { in_place: self.find_in_place(&site)?, ..site })

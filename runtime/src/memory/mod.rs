@@ -14,10 +14,12 @@ mod shortcut;
 mod slot;
 mod stream;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use frame::Frame;
 pub(crate) use loan::{Loan, Output, Site};
-pub(crate) use shortcut::{Gist, Quads, Shortcut};
+pub(crate) use shortcut::{Idiom, Quads, Shortcut};
 pub(crate) use slot::{Dims, Number, Region, Slot, TensorSlot};
 pub(crate) use stream::Stream;
 pub(crate) use tables::Tables;

@@ -67,7 +67,7 @@ impl Slot<'_> {
     pub(crate) fn allow_change(&mut self) {
         match self {
             Self::Literal(number) => *self = Self::Variable(number.clone()),
-            Self::Tensor(tensor) => *tensor.flags.get_mut() |= ROAMS,
+            Self::Tensor(tensor) => *tensor.flags.get_mut() |= MOVABLE,
             _ => {}
         }
     }
@@ -104,7 +104,7 @@ impl Number {
 /// A tensor's descriptor.
 ///
 /// Invariant: `data` is null, or the start of `capacity()` elements lent for `'a`, which may be
-/// written if `writable`. Also `numel <= capacity()`. Unless the tensor `roams`, its `data`,
+/// written if `writable`. Also `numel <= capacity()`. Unless the tensor `is_movable`, its `data`,
 /// `capacity()` and `stands_for` never change, so that what is checked at load stays true.
 pub(crate) struct TensorSlot<'a> {
     data: Cell<*mut u8>,
@@ -124,7 +124,7 @@ type SizeCell = Cell<[u8; 4]>;
 
 const DYNAMIC: u8 = 1;
 const WRITABLE: u8 = 2;
-const ROAMS: u8 = 4;
+const MOVABLE: u8 = 4;
 /// It is state that an unfinished call may have written.
 const SPOILED: u8 = 8;
 
@@ -153,7 +153,7 @@ impl<'a> TensorSlot<'a> {
         let flag = |bit, set: bool| if set { bit } else { 0 };
         let flags = flag(DYNAMIC, meta.is_dynamic())
             | flag(WRITABLE, bytes.writable)
-            | flag(ROAMS, unbound);
+            | flag(MOVABLE, unbound);
         Ok(Self {
             data: Cell::new(bytes.start),
             sizes,
@@ -172,8 +172,8 @@ impl<'a> TensorSlot<'a> {
     }
 
     #[inline]
-    pub(super) fn roams(&self) -> bool {
-        self.has(ROAMS)
+    pub(super) fn is_movable(&self) -> bool {
+        self.has(MOVABLE)
     }
 
     pub(super) fn is_spoiled(&self) -> bool {
@@ -190,7 +190,7 @@ impl<'a> TensorSlot<'a> {
 
     /// The tensor's bytes, if they are the same in every call.
     pub(super) fn fixed_region(&self) -> Option<Region<'a>> {
-        self.region().ok().filter(|_| !self.has(DYNAMIC | ROAMS))
+        self.region().ok().filter(|_| !self.has(DYNAMIC | MOVABLE))
     }
 
     /// The current sizes and the capacity of a dynamic tensor.
@@ -292,10 +292,10 @@ impl<'a> TensorSlot<'a> {
         Ok(Region { start, len, writable: self.has(WRITABLE), lent: PhantomData })
     }
 
-    /// Points a roaming tensor at other bytes, which it must fit at its present size.
+    /// Points a movable tensor at other bytes, which it must fit at its present size.
     pub(super) fn point_at(&self, bytes: Region<'a>) -> Result<(), KernelError> {
         let (needed, bound) = (self.numel.get() as usize, bytes.len / self.dtype.size());
-        if !self.roams() {
+        if !self.is_movable() {
             return Err(KernelError::Invalid("a planned tensor cannot be given other memory"));
         } else if needed > bound {
             return Err(KernelError::PastBound { needed, bound });
@@ -308,9 +308,9 @@ impl<'a> TensorSlot<'a> {
         Ok(())
     }
 
-    /// Makes a roaming tensor a view of `bytes` with the given shape.
+    /// Makes a movable tensor a view of `bytes` with the given shape.
     pub(super) fn view(&self, bytes: Region<'a>, shape: &[usize]) -> Result<(), KernelError> {
-        if let (true, Some(([first, ..], _))) = (self.roams(), self.cells()) {
+        if let (true, Some(([first, ..], _))) = (self.is_movable(), self.cells()) {
             // The old size has no bearing on the new bytes.
             first.set([0; 4]);
             self.numel.set(0);

@@ -15,7 +15,7 @@ use crate::{Call, Element, KernelError, Operator, TensorMut};
 operators! {
     RELU =
         unary!("relu", |call| signed(call, |x| greater(x, 0.0), |x| greater(x, 0.0), |x| x.max(0)))
-            .with_gist(|call| quads::map(call, |quads| quads.each(|x, _| greater(x, 0.0))));
+            .with_idiom(|call| quads::map(call, |quads| quads.each(|x, _| greater(x, 0.0))));
     LEAKY_RELU = Operator::new(
         "aten::leaky_relu.out(reuse Tensor self, Scalar negative_slope=0.01, out Tensor out)",
         leaky_relu,

@@ -13,7 +13,7 @@ operators! {
         "aten::add.out(reuse Tensor self, reuse Tensor other, Scalar alpha=1, out Tensor out)",
         add,
     )
-    .with_gist(|call| {
+    .with_idiom(|call| {
         let sum = quads::zip(call, 3, |quads| quads.each(|a, b| a + b));
         sum.filter(|_| call.float(2) == Ok(1.0))
     });
@@ -25,7 +25,7 @@ operators! {
         "aten::sub.out(reuse Tensor self, reuse Tensor other, Scalar alpha=1, out Tensor out)",
         sub,
     )
-    .with_gist(|call| {
+    .with_idiom(|call| {
         let difference = quads::zip(call, 3, |quads| quads.each(|a, b| a - b));
         difference.filter(|_| call.float(2) == Ok(1.0))
     });
@@ -38,7 +38,7 @@ operators! {
         |call| subtract_scaled(call, &[1, 0]),
     );
     MUL = with_tensor!("mul.out", mul)
-        .with_gist(|call| quads::zip(call, 2, |quads| quads.each(|a, b| a * b)));
+        .with_idiom(|call| quads::zip(call, 2, |quads| quads.each(|a, b| a * b)));
     MUL_SCALAR = with_scalar!("mul.Scalar_out", mul);
 
     DIV = with_tensor!("div.out", |call| true_divide(call, 2));

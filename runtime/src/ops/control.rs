@@ -1,7 +1,7 @@
 //! ExecuTorch's own tensor primitives, from which views and loops are made.
 
 use super::engine::Result;
-use crate::memory::Gist;
+use crate::memory::Idiom;
 use crate::{Call, KernelError, Operator, Shape};
 
 operators! {
@@ -15,9 +15,9 @@ operators! {
         "executorch_prim::et_copy_index.tensor(inout Tensor stack, Tensor row, int index)",
         copy_index,
     )
-    .with_gist(|call| {
+    .with_idiom(|call| {
         let (stack, row) = (call.tensor(0).ok()?.shape(), call.tensor(1).ok()?.shape());
-        (*stack.get(1..)? == *row).then_some(Gist::LastRow { row: 1, index: 2 })
+        (*stack.get(1..)? == *row).then_some(Idiom::LastRow { row: 1, index: 2 })
     });
 }
 

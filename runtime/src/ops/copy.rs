@@ -6,7 +6,7 @@ use super::control::reshaped;
 use super::engine::{
     Axes, Elements, Elementwise, Result, View, collect_shape, copy_view, require, spliced,
 };
-use crate::memory::Gist;
+use crate::memory::Idiom;
 use crate::shape::wrap_index;
 use crate::{Call, KernelError, Operator, Shape};
 
@@ -48,9 +48,9 @@ operators! {
         "aten::copy_(out Tensor self, reuse Tensor src, bool non_blocking=False)",
         copy_in_place,
     )
-    .with_gist(|call| {
+    .with_idiom(|call| {
         let is_plain = call.tensor(0).ok()?.same_shape(&call.tensor(1).ok()?);
-        is_plain.then_some(Gist::Run { from: 1, start: 0 })
+        is_plain.then_some(Idiom::Run { from: 1, start: 0 })
     });
 
     VIEW_COPY = Operator::new(

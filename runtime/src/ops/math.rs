@@ -13,7 +13,7 @@ macro_rules! real {
 
 operators! {
     NEG = unary!("neg", |call| signed(call, |x| -x, |x| -x, i64::wrapping_neg))
-        .with_gist(|call| quads::map(call, |quads| quads.each(|x, _| -x)));
+        .with_idiom(|call| quads::map(call, |quads| quads.each(|x, _| -x)));
     ABS = unary!("abs", |call| signed(call, f32::abs, f64::abs, i64::wrapping_abs));
     /// The sign of NaN is zero.
     SIGN = unary!("sign", |call| {

@@ -4,7 +4,7 @@ use core::cmp::Ordering;
 
 use super::engine::Result;
 use crate::Scalar::{self, Bool, Float, Int};
-use crate::memory::Gist;
+use crate::memory::Idiom;
 use crate::{Call, KernelError, Operator};
 
 macro_rules! unary {
@@ -23,7 +23,7 @@ macro_rules! binary {
             concat!("executorch_prim::", $name, "(Scalar a, Scalar b, out Scalar out)"),
             |call| call.set_scalar(2, FUNCTION(call.scalar(0)?, call.scalar(1)?)?),
         )
-        .with_gist(|_| Some(Gist::Integers(|integers| integers.combine(|a, b| FUNCTION(a, b)))))
+        .with_idiom(|_| Some(Idiom::Integers(|integers| integers.combine(|a, b| FUNCTION(a, b)))))
     }};
 }
 

@@ -5,7 +5,7 @@ use super::engine::{
     require, spliced, to_size,
 };
 use super::rearrange::gather;
-use crate::memory::Gist;
+use crate::memory::Idiom;
 use crate::shape::{numel, wrap_index};
 use crate::{Call, DType, KernelError, Operator, Shape, Tensor, TensorList, TensorMut};
 
@@ -15,12 +15,12 @@ operators! {
          int step=1, out Tensor out)",
         slice,
     )
-    .with_gist(slice_as_run);
+    .with_idiom(slice_as_run);
     SELECT_COPY = Operator::new(
         "aten::select_copy.int_out(Tensor self, int dim, int index, out Tensor out)",
         select,
     )
-    .with_gist(select_as_row);
+    .with_idiom(select_as_row);
     NARROW_COPY = Operator::new(
         "aten::narrow_copy.out(Tensor self, int dim, int start, int length, out Tensor out)",
         narrow,
@@ -51,7 +51,7 @@ operators! {
     );
 
     CAT = Operator::new("aten::cat.out(Tensor[] tensors, int dim=0, out Tensor out)", cat)
-        .with_gist(cat_as_join);
+        .with_idiom(cat_as_join);
     STACK = Operator::new("aten::stack.out(Tensor[] tensors, int dim=0, out Tensor out)", stack);
 }
 
@@ -146,20 +146,20 @@ fn slice(call: &Call<'_>) -> Result {
     }
 }
 
-fn slice_as_run(call: &Call<'_>) -> Option<Gist> {
+fn slice_as_run(call: &Call<'_>) -> Option<Idiom> {
     let mut shape = call.tensor(0).ok()?.shape();
     let cut = Cut::slice(call, 1, &shape).ok()?;
     let (outer, _, inner) = shape.around(cut.axis);
     shape[cut.axis] = cut.len;
     let is_run = outer == 1 && cut.step == 1 && shape == call.tensor(5).ok()?.shape();
-    is_run.then(|| Gist::Run { from: 0, start: cut.start * inner })
+    is_run.then(|| Idiom::Run { from: 0, start: cut.start * inner })
 }
 
-fn select_as_row(call: &Call<'_>) -> Option<Gist> {
+fn select_as_row(call: &Call<'_>) -> Option<Idiom> {
     let shape = call.tensor(0).ok()?.shape();
     let axis = real_axis(&shape, call.int(1).ok()?).ok()?;
     let is_row = shape.around(axis).0 == 1 && without(&shape, axis) == call.tensor(3).ok()?.shape();
-    is_row.then_some(Gist::Row { from: 0, index: 2 })
+    is_row.then_some(Idiom::Row { from: 0, index: 2 })
 }
 
 fn select(call: &Call<'_>) -> Result {
@@ -265,10 +265,10 @@ fn joined(pieces: TensorList<'_>, dim: i64) -> Result<Option<(Shape, usize)>> {
     Ok(result)
 }
 
-fn cat_as_join(call: &Call<'_>) -> Option<Gist> {
+fn cat_as_join(call: &Call<'_>) -> Option<Idiom> {
     let (shape, axis) = joined(call.tensors(0).ok()?, call.int(1).ok()?).ok()??;
     let is_join = shape.around(axis).0 == 1 && shape == call.tensor(2).ok()?.shape();
-    is_join.then_some(Gist::Join { list: 0 })
+    is_join.then_some(Idiom::Join { list: 0 })
 }
 
 fn cat(call: &Call<'_>) -> Result {

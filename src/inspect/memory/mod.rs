@@ -1,14 +1,15 @@
 //! What a method needs of each arena, and why.
 
+mod coverage;
 mod flow;
 mod timeline;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arenite_emitter::ArenaNotes;
 use arenite_runtime::{LoadError, MethodMeta};
+use coverage::Coverage;
 use serde::Serialize;
 use timeline::{Stay, Timeline, lasting_tensors, place_of};
 
@@ -178,25 +179,16 @@ fn apart<'s>(
 
 /// The first step at which the stays cover the most bytes, and how many.
 fn fullest<'s>(stays: impl Iterator<Item = &'s Stay> + Clone) -> (usize, u64) {
-    // For each address at which a stay starts or ends, how many cover the bytes up to the next.
-    let mut depths: BTreeMap<_, usize> =
-        stays.clone().flat_map(|stay| [(stay.bytes.start, 0), (stay.bytes.end, 0)]).collect();
-    let mut changes: Vec<_> = stays
-        .flat_map(|stay| [(stay.steps.start, true, stay), (stay.steps.end, false, stay)])
-        .collect();
-    changes.sort_by_key(|&(step, starts, _)| (step, starts));
-    let (mut covered, mut fullest) = (0, (0, 0));
-    for (step, starts, stay) in changes {
-        let mut end = stay.bytes.end;
-        for (&start, depth) in depths.range_mut(stay.bytes.clone()).rev() {
-            let was_empty = *depth == 0;
-            *depth = if starts { *depth + 1 } else { *depth - 1 };
-            covered = covered + u64::from(was_empty) * (end - start)
-                - u64::from(*depth == 0) * (end - start);
-            end = start;
-        }
-        if covered > fullest.1 {
-            fullest = (step, covered);
+    let mut coverage =
+        Coverage::new(stays.clone().flat_map(|stay| [stay.bytes.start, stay.bytes.end]));
+    let mut changes: Vec<_> =
+        stays.flat_map(|stay| [(stay.steps.start, 1, stay), (stay.steps.end, -1, stay)]).collect();
+    changes.sort_by_key(|&(step, change, _)| (step, change));
+    let mut fullest = (0, 0);
+    for (step, change, stay) in changes {
+        coverage.add(&stay.bytes, change);
+        if coverage.bytes() > fullest.1 {
+            fullest = (step, coverage.bytes());
         }
     }
     fullest

@@ -173,7 +173,7 @@ fn what_has_no_integer_kernel_stays_in_floats() {
 }
 
 #[test]
-fn quantized_ends_give_the_same_answers_through_their_noted_scales() {
+fn quantized_inputs_and_outputs_give_the_same_answers_through_their_noted_scales() {
     let (shape, output) = ([1, 3, 5, 4], (0.125, -9));
     let graph = graph(floats(&shape), output, |b, x| conv(b, x, [6, 3, 2, 1, 1]));
     let levels = noise(60, 1);
@@ -182,7 +182,7 @@ fn quantized_ends_give_the_same_answers_through_their_noted_scales() {
 
     let options = Options { target: Target::Mcu, quantized_io: true, ..Options::default() };
     let compiled = compile([("forward", graph)], &options).unwrap();
-    let (_, ends) = compiled.quantized_ends().next().unwrap();
+    let (_, ends) = compiled.quantized_io().next().unwrap();
     assert_eq!(ends.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7, is_wide: false });
     assert_eq!(ends.outputs[&0], Quantization { scale: output.0, zero_point: -9, is_wide: false });
     assert_eq!(real(&answer(&compiled.to_bytes(), &shape, &levels), output), want);
@@ -196,7 +196,7 @@ fn an_input_that_is_also_read_as_floats_is_no_quantized_end() {
     b.output("y", y);
     let options = Options { quantized_io: true, ..Options::default() };
     let outcome = compile([("forward", b.finish().unwrap())], &options);
-    assert!(matches!(outcome, Err(Error::NoQuantizedEnds)));
+    assert!(matches!(outcome, Err(Error::NoQuantizedIo)));
 }
 
 proptest! {

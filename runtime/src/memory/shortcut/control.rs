@@ -34,7 +34,7 @@ impl<'a> Frame<'a> {
         else {
             return None;
         };
-        to.roams().then(|| {
+        to.is_movable().then(|| {
             Shortcut::new(move |_| {
                 to.stands_for.set(from.stands_for.get());
                 true

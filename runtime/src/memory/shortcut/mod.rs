@@ -16,7 +16,7 @@ use crate::DType;
 
 /// What a call comes down to. Numbers are positions of arguments, and the output is the first.
 #[derive(Clone, Copy)]
-pub(crate) enum Gist {
+pub(crate) enum Idiom {
     /// The output is a function of each element of `a` and one of `b`.
     Quads { a: usize, b: usize, bind: fn(Quads<'_>) -> Shortcut<'_> },
     /// Argument 2 is a function of the numbers that are arguments 0 and 1.
@@ -34,12 +34,14 @@ pub(crate) enum Gist {
 impl<'a> Frame<'a> {
     /// The shortcut for an admitted call, if its operator has one and its arguments stay put.
     pub(crate) fn shortcut(&self, site: &Site<'a>) -> Option<Shortcut<'a>> {
-        let gist = self.probe(site, site.operator().gist?)?;
+        let idiom = self.probe(site, site.operator().idiom?)?;
         let slots: &'a [Slot<'a>] = self.slots;
         let slot = |position| slots.get(site.value(position)?);
-        let may_vary = match gist {
-            Gist::Integers(bind) => return Integers::new([slot(0)?, slot(1)?, slot(2)?]).map(bind),
-            Gist::Row { index, .. } | Gist::LastRow { index, .. } => Some(index),
+        let may_vary = match idiom {
+            Idiom::Integers(bind) => {
+                return Integers::new([slot(0)?, slot(1)?, slot(2)?]).map(bind);
+            }
+            Idiom::Row { index, .. } | Idiom::LastRow { index, .. } => Some(index),
             _ => None,
         };
         let mut fixed = (0..site.operator().arity()).filter(|&position| Some(position) != may_vary);
@@ -58,12 +60,12 @@ impl<'a> Frame<'a> {
             _ => None,
         };
         let out = output.fixed_region().filter(|out| out.writable && out.len > 0);
-        match gist {
-            Gist::Quads { a, b, bind } if dtype == DType::F32 => {
+        match idiom {
+            Idiom::Quads { a, b, bind } if dtype == DType::F32 => {
                 Quads::new(out?, input(a)?, input(b)?).map(bind)
             }
-            Gist::Quads { .. } | Gist::Integers(_) => None,
-            Gist::Run { from, start } => match (out?, input(from)) {
+            Idiom::Quads { .. } | Idiom::Integers(_) => None,
+            Idiom::Run { from, start } => match (out?, input(from)) {
                 (out, Some(from)) => {
                     copies::run(out, from.part(start.checked_mul(dtype.size())? as u64, out.len)?)
                 }
@@ -74,14 +76,14 @@ impl<'a> Frame<'a> {
                     copies::moved(out, value, dtype).filter(|_| is_whole)
                 }
             },
-            Gist::Join { list } => {
+            Idiom::Join { list } => {
                 let Slot::Tensors(list) = slot(list)? else { return None };
                 let part = |nth| tensor(list.get(nth)?)?.fixed_region();
                 copies::join(out.filter(|_| list.len() == 2)?, [part(0)?, part(1)?])
             }
-            Gist::Row { from, index } => copies::row(out?, input(from)?, number(index)?),
-            Gist::LastRow { row, index } => {
-                let can_grow = output.is_dynamic() && !output.roams();
+            Idiom::Row { from, index } => copies::row(out?, input(from)?, number(index)?),
+            Idiom::LastRow { row, index } => {
+                let can_grow = output.is_dynamic() && !output.is_movable();
                 let row = input(row).filter(|row| row.len > 0 && can_grow)?;
                 copies::last_row(output, row, number(index)?)
             }

@@ -1,11 +1,11 @@
-//! What an elementwise call on a few floats comes down to; see [`Gist`].
+//! What an elementwise call on a few floats comes down to; see [`Idiom`].
 
 use crate::Call;
-use crate::memory::{Gist, Quads, Shortcut};
+use crate::memory::{Idiom, Quads, Shortcut};
 
 /// For an operator of argument 0.
-pub(crate) fn map(call: &Call<'_>, bind: fn(Quads<'_>) -> Shortcut<'_>) -> Option<Gist> {
-    call.tensor(1).ok()?.same_shape(&call.tensor(0).ok()?).then_some(Gist::Quads {
+pub(crate) fn map(call: &Call<'_>, bind: fn(Quads<'_>) -> Shortcut<'_>) -> Option<Idiom> {
+    call.tensor(1).ok()?.same_shape(&call.tensor(0).ok()?).then_some(Idiom::Quads {
         a: 0,
         b: 0,
         bind,
@@ -17,8 +17,8 @@ pub(crate) fn zip(
     call: &Call<'_>,
     out: usize,
     bind: fn(Quads<'_>) -> Shortcut<'_>,
-) -> Option<Gist> {
+) -> Option<Idiom> {
     let [a, b, out] =
         [0, 1, out].map(|position| call.tensor(position).ok().map(|tensor| tensor.shape()));
-    (a? == out? && a?.ends_with(&b?)).then_some(Gist::Quads { a: 0, b: 1, bind })
+    (a? == out? && a?.ends_with(&b?)).then_some(Idiom::Quads { a: 0, b: 1, bind })
 }

@@ -8,7 +8,7 @@ use super::banks::BankArgs;
 use super::{Result, terminal};
 
 #[derive(clap::Args)]
-pub(super) struct Recipe {
+pub(super) struct CompileFlags {
     /// What to compile a .pt2 for [default: portable for `compile`, mcu for `embed`, else host]
     #[arg(long)]
     target: Option<TargetName>,
@@ -49,7 +49,7 @@ enum StateName {
     Separate,
 }
 
-impl Recipe {
+impl CompileFlags {
     pub(super) fn import(&self) -> ImportOptions {
         let mut options = ImportOptions::default();
         options.bounds.extend(self.bound.iter().cloned());
