@@ -23,6 +23,8 @@ pub enum FileKind {
     TorchScript,
     Onnx,
     TfLite,
+    TfLiteArray,
+    TfLiteArrays,
     Gguf,
     LfsPointer,
     WebPage,
@@ -32,6 +34,7 @@ pub enum FileKind {
     Unknown,
 }
 
+const COMPILE_IT: &str = "make a program of it with `arenite compile`";
 const EXPORT_IT: &str = "load the model in PyTorch, and save it with \
     `torch.export.save(torch.export.export(model.eval(), inputs), \"model.pt2\")`";
 
@@ -56,7 +59,11 @@ impl FileKind {
             [0x80, 2..=5, ..] => Self::Checkpoint,
             // A protobuf that opens with a small `ir_version`, and goes on with a field of a model.
             [0x08, 1..=0x20, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..] => Self::Onnx,
-            _ => Self::Unknown,
+            _ => match crate::c_array::models(bytes).len() {
+                0 => Self::Unknown,
+                1 => Self::TfLiteArray,
+                _ => Self::TfLiteArrays,
+            },
         }
     }
 
@@ -84,7 +91,7 @@ impl FileKind {
     fn describe(self) -> (&'static str, &'static str) {
         match self {
             Self::Program => ("an ExecuTorch program", "give it to `arenite run` as the program"),
-            Self::Export => ("a PyTorch export", "make a program of it with `arenite compile`"),
+            Self::Export => ("a PyTorch export", COMPILE_IT),
             Self::Weights => ("a .ptd file of weights", "give it with --data, beside its .pte"),
             Self::Array => ("one NumPy array", "give it to `arenite run` after the program"),
             Self::Arrays => ("an .npz of NumPy arrays", "give it to `arenite run` with --calls"),
@@ -95,7 +102,12 @@ impl FileKind {
             Self::SafeTensors => ("a safetensors file, with weights but no graph", EXPORT_IT),
             Self::TorchScript => ("a TorchScript module", EXPORT_IT),
             Self::Onnx => ("an ONNX model", EXPORT_IT),
-            Self::TfLite => ("a TensorFlow Lite model", EXPORT_IT),
+            Self::TfLite => ("a TensorFlow Lite model", COMPILE_IT),
+            Self::TfLiteArray => ("a TensorFlow Lite model as a C array", COMPILE_IT),
+            Self::TfLiteArrays => (
+                "C source with several TensorFlow Lite models",
+                "put the one that you want in a file of its own",
+            ),
             Self::Gguf => ("a GGUF model", EXPORT_IT),
             Self::LfsPointer => ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
             Self::WebPage => ("an HTML page", "download the file again, from its direct link"),

@@ -23,6 +23,7 @@
 mod banks;
 mod bench;
 mod buffer_csv;
+mod c_array;
 mod chrome_trace;
 #[cfg(feature = "cli")]
 mod commands;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arenite_emitter::{self as emitter, Graph, ImportOptions, Lifted, Options, compile};
 use arenite_runtime::{Bytes, ProgramFiles};
 
-use crate::{Error, FileKind, Sound};
+use crate::{Error, FileKind, Sound, c_array};
 
 /// Reads a `.pte` or a `.bpte` as it is. To run one that arenite did not write, make it [`Sound`].
 pub fn open_program(path: impl AsRef<Path>) -> Result<ProgramFiles, Error> {
@@ -19,38 +19,55 @@ pub fn open_program(path: impl AsRef<Path>) -> Result<ProgramFiles, Error> {
 pub enum Source {
     /// The graph of a `.pt2`.
     Export(Graph),
+    /// The methods of a `.tflite`.
+    TfLite(Vec<(String, Graph)>),
     /// A `.pte` or a `.bpte`.
     Program(ProgramFiles),
 }
 
 impl Source {
-    /// Reads the content of a `.pt2`, a `.pte` or a `.bpte`.
+    /// Reads the content of a `.pt2`, a `.tflite` or its C array, a `.pte` or a `.bpte`.
     pub fn read(bytes: Bytes, import: &ImportOptions) -> Result<Self, Error> {
         match FileKind::of(&bytes) {
             FileKind::Export => Ok(Self::Export(Graph::from_pt2(Arc::new(bytes), import)?)),
-            _ => program(bytes, "a program or a PyTorch export").map(Self::Program),
+            FileKind::TfLite => Ok(Self::TfLite(Graph::from_tflite(Arc::new(bytes), import)?)),
+            FileKind::TfLiteArray => {
+                let model = c_array::models(&bytes).swap_remove(0);
+                Ok(Self::TfLite(Graph::from_tflite(Arc::new(model), import)?))
+            }
+            _ => program(bytes, "a program, a PyTorch export or a .tflite").map(Self::Program),
         }
     }
 
-    /// The program itself, or an export compiled as the method `forward`.
+    /// The methods to compile, unless it is a program. A lone one is named `name`.
+    pub fn into_methods(self, name: &str) -> Result<Vec<(String, Graph)>, ProgramFiles> {
+        let mut methods = match self {
+            Self::Program(files) => return Err(files),
+            Self::Export(graph) => vec![(String::new(), graph)],
+            Self::TfLite(methods) => methods,
+        };
+        if let [(lone, _)] = &mut methods[..] {
+            name.clone_into(lone);
+        }
+        Ok(methods)
+    }
+
+    /// The program itself, or a model compiled.
     pub(crate) fn into_program(self, options: &Options) -> Result<ProgramFiles, Error> {
-        match self {
-            Self::Program(files) => Ok(files),
-            Self::Export(graph) => {
-                let program = compile([("forward", graph)], options)?.to_bytes();
-                Ok(Bytes::copy_of(&program)?.into())
-            }
+        match self.into_methods("forward") {
+            Ok(methods) => Ok(Bytes::copy_of(&compile(methods, options)?.to_bytes())?.into()),
+            Err(files) => Ok(files),
         }
     }
 }
 
-/// Reads a `.pt2`, a `.pte` or a `.bpte`.
+/// Reads a `.pt2`, a `.tflite` or its C array, a `.pte` or a `.bpte`.
 pub fn open_source(path: impl AsRef<Path>, import: &ImportOptions) -> Result<Source, Error> {
     Error::in_file(path.as_ref(), || Source::read(Bytes::open(&path)?, import))
 }
 
-/// Reads a `.pte` or a `.bpte` and makes it [`Sound`], or compiles a `.pt2` in memory as the method
-/// `forward`.
+/// Reads a `.pte` or a `.bpte` and makes it [`Sound`], or compiles a `.pt2` or a `.tflite` in
+/// memory.
 pub fn open_or_compile(
     path: impl AsRef<Path>,
     import: &ImportOptions,

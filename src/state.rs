@@ -38,8 +38,8 @@ impl Place {
         };
         let steps =
             |value: Scalar| (value.to_f64() as f32 * scale.recip() as f32).round_ties_even();
-        let levels = array.scalars().map(|value| steps(value) + f32::from(zero_point));
-        match kept.is_wide {
+        let levels = array.scalars().map(|value| steps(value) + zero_point as f32);
+        match kept.dtype == DType::I16 {
             true => Array::new(array.shape(), &levels.map(|it| it as i16).collect::<Vec<_>>()),
             false => Array::new(array.shape(), &levels.map(|it| it as i8).collect::<Vec<_>>()),
         }

@@ -136,7 +136,7 @@ typedef struct arenite_tensor {
     size_t bytes;
     // An `arenite_dtype`.
     int32_t dtype;
-    // If it is not zero, an int8 element stands for `(element - zero_point) * scale`.
+    // If it is not zero, an element stands for `(element - zero_point) * scale`.
     float scale;
     // The element that stands for zero.
     int32_t zero_point;

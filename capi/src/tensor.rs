@@ -41,7 +41,7 @@ pub struct arenite_tensor {
     pub bytes: usize,
     /// An `arenite_dtype`.
     pub dtype: i32,
-    /// If it is not zero, an int8 element stands for `(element - zero_point) * scale`.
+    /// If it is not zero, an element stands for `(element - zero_point) * scale`.
     pub scale: f32,
     /// The element that stands for zero.
     pub zero_point: i32,
@@ -169,7 +169,7 @@ fn describe(
         bytes: bytes.len(),
         dtype: dtype as i32,
         scale: quantization.map_or(0.0, Quantization::scale),
-        zero_point: quantization.map_or(0, Quantization::zero_point).into(),
+        zero_point: quantization.map_or(0, Quantization::zero_point),
         rank: shape.len(),
         shape: core::array::from_fn(|axis| shape.get(axis).copied().unwrap_or_default()),
     }

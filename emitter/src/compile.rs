@@ -179,7 +179,7 @@ impl Compiled {
         methods.map(|it| Footprint::new(it.arenas.iter().copied(), it.instructions.len()))
     }
 
-    /// Each method's name, and the ends that [`Options::quantized_io`] has made integers.
+    /// Each method's name, and its inputs and outputs that are quantized.
     pub fn quantized_io(&self) -> impl Iterator<Item = (&str, &QuantizedIo)> {
         self.program.methods.iter().map(|method| method.name.as_str()).zip(&self.quantized_io)
     }

@@ -24,6 +24,13 @@ pub enum Error {
         .0.iter().map(|node| format!("\n  {node}")).collect::<String>()
     )]
     UnsupportedNodes(Vec<UnsupportedNode>),
+    #[error("the .tflite is damaged ({0}); convert or copy it again")]
+    DamagedTfLite(String),
+    #[error(
+        "the model uses what arenite cannot compile:{}",
+        .0.iter().map(|node| format!("\n  {node}")).collect::<String>()
+    )]
+    UnsupportedOperators(Vec<UnsupportedNode>),
     #[error("the model is in training mode; call `model.eval()` before exporting it")]
     TrainingMode,
     /// Something valid that arenite lacks. In an export these are gathered by node.
@@ -73,13 +80,13 @@ pub enum Error {
     Program(#[from] ModelError),
     #[error(
         "the model has no input that it quantizes, and no output that it dequantizes; \
-         quantize it with PT2E, or compile without `--quantized-io`"
+         quantize it first, or compile without `--quantized-io`"
     )]
     NoQuantizedIo,
     #[error("{}\nquantize those too, or compile without `--require-integer`", FloatLayer::summary(.0))]
     NotInteger(Vec<FloatLayer>),
     #[error(
-        "the model is not quantized; quantize it with PT2E, or compile without `--require-integer`"
+        "the model is not quantized; quantize it first, or compile without `--require-integer`"
     )]
     NotQuantized,
 }
@@ -96,7 +103,7 @@ impl From<LoadError> for Error {
     }
 }
 
-/// A node of an export that arenite cannot compile.
+/// A node of an export, or an operator of a `.tflite`, that arenite cannot compile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct UnsupportedNode {

@@ -1,7 +1,8 @@
-//! Turns PyTorch exports into planned ExecuTorch programs.
+//! Turns PyTorch exports and TensorFlow Lite models into planned ExecuTorch programs.
 //!
 //! ```text
 //! .pt2 ─ pt2 + decompose ─┐
+//! .tflite ─ tflite ───────┤
 //! .pte ─ lift ────────────┼─ Graph ─ passes ─ lower ─ place ─ emit ─ image ─ verify ─ .pte
 //! Builder ────────────────┘
 //! ```
@@ -39,6 +40,7 @@ mod passes;
 mod place;
 mod pt2;
 mod state;
+mod tflite;
 pub mod verify;
 
 pub use banks::Bank;

@@ -27,7 +27,7 @@ pub struct Notes {
     pub instructions: Vec<String>,
     /// For each arena.
     pub arenas: Vec<ArenaNotes>,
-    /// The ends that [`Options::quantized_io`](crate::Options::quantized_io) has made integers.
+    /// What its quantized inputs, outputs and state stand for.
     #[serde(skip_serializing_if = "QuantizedIo::is_empty")]
     pub quantized: QuantizedIo,
     /// The layers that run in floats, if the model is quantized.
@@ -35,7 +35,7 @@ pub struct Notes {
     pub float_layers: Vec<FloatLayer>,
 }
 
-/// The inputs, outputs and state that are `i8` or `i16` in a method, but floats in its model.
+/// The inputs, outputs and state whose integers stand for other values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -65,7 +65,9 @@ impl QuantizedIo {
     pub(crate) fn to_named_data(&self, method: &image::Method) -> Option<(String, Vec<u8>)> {
         let sides = [(&self.inputs, method.inputs.len()), (&self.outputs, method.outputs.len())];
         let ends = sides.into_iter().flat_map(|(ends, count)| (0..count).map(|at| ends.get(&at)));
-        let record = |end: &Quantization| format::Quantization::record(end.scale, end.zero_point);
+        let record = |end: &Quantization| {
+            format::Quantization::record(end.scale, end.zero_point, end.divides)
+        };
         let bytes = ends.flat_map(|end| end.map(record).unwrap_or_default()).flatten().collect();
         self.has_inputs_or_outputs()
             .then(|| (format!("{QUANTIZATION_KEY_PREFIX}{}", method.name), bytes))
@@ -79,16 +81,38 @@ pub struct Quantization {
     /// The step from one integer to the next.
     pub scale: f64,
     /// The integer that stands for zero.
-    pub zero_point: i8,
-    /// Whether the integers are `i16`, and not `i8`.
-    #[serde(default)]
-    pub is_wide: bool,
+    pub zero_point: i32,
+    /// That of the integers.
+    #[serde(with = "by_name", default = "by_name::int8")]
+    pub dtype: DType,
+    /// Whether the model divides by the scale and rounds ties away from zero, as a `.tflite` does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) divides: bool,
 }
 
-impl Quantization {
-    /// That of the integers.
-    pub fn dtype(self) -> DType {
-        if self.is_wide { DType::I16 } else { DType::I8 }
+mod by_name {
+    use arenite_runtime::DType;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn int8() -> DType {
+        DType::I8
+    }
+
+    pub(super) fn serialize<S: Serializer>(
+        dtype: &DType,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(dtype.name())
+    }
+
+    pub(super) fn deserialize<'d, D: Deserializer<'d>>(deserializer: D) -> Result<DType, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.name() == name)
+            .ok_or_else(|| Error::custom("no such dtype"))
     }
 }
 

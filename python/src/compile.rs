@@ -76,14 +76,17 @@ fn make(
     let (import, options) = (settings.import(), settings.options()?);
     let (mut methods, mut warnings) = (Vec::new(), Vec::new());
     for (name, file) in sources {
-        match (file.open(&import)?, name) {
-            (Source::Export(graph), _) if settings.data.is_empty() => {
-                methods.push((name.as_deref().unwrap_or("forward").to_owned(), graph));
+        match (file.open(&import)?.into_methods(name.as_deref().unwrap_or("forward")), name) {
+            (Ok(_), _) if !settings.data.is_empty() => {
+                return misuse("a model holds its own weights; leave out `data`");
             }
-            (Source::Export(_), _) => {
-                return misuse("an export holds its own weights; leave out `data`");
+            (Ok(own), Some(_)) if own.len() > 1 => {
+                return misuse(
+                    "a .tflite with several signatures names its own methods; give it no name",
+                );
             }
-            (Source::Program(files), None) => {
+            (Ok(own), _) => methods.extend(own),
+            (Err(files), None) => {
                 let files = settings.data.iter().try_fold(files, arenite::add_weights)?;
                 if !settings.replan {
                     return Ok((Files(files), Vec::new(), Vec::new()));

@@ -40,6 +40,8 @@ mod call;
 pub mod check;
 mod error;
 pub mod firmware;
+#[doc(hidden)]
+pub mod fixed;
 pub mod format;
 mod lead;
 #[cfg(feature = "std")]

@@ -10,11 +10,11 @@ use clap::builder::PossibleValuesParser;
 use super::compile_flags::CompileFlags;
 use super::shared::{check_outputs, split_name};
 use super::{Failure, Outcome, Result, terminal};
-use crate::{Error, Source, Text};
+use crate::{Error, Text};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .pt2 from torch.export.save; several, as METHOD=FILE.pt2; or a .pte to plan anew
+    /// A .pt2 from torch.export.save, or a .tflite; several, as METHOD=FILE; or a .pte to plan anew
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<PathBuf>,
     /// Where to write the program
@@ -42,19 +42,22 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
         let progress = terminal::spinner(format_args!("reading {}", path.display()));
         let opened = crate::open_source(path, &args.flags.import())?;
         drop(progress);
-        let problem = match opened {
-            Source::Program(files) if args.sources.len() == 1 && name.is_none() => {
+        let own_name = name.map_or_else(|| default_name(path, args.sources.len()), str::to_owned);
+        let problem = match opened.into_methods(&own_name) {
+            Err(files) if args.sources.len() == 1 && name.is_none() => {
                 return repair(args, path, files, &options, out);
             }
-            Source::Export(graph) if args.data.is_empty() => {
-                let default = || default_name(path, args.sources.len());
-                methods.push((name.map_or_else(default, str::to_owned), graph));
+            Err(_) => "is a program, which keeps its methods; give it alone, with no name",
+            Ok(_) if !args.data.is_empty() => {
+                "is a model, which holds its own weights; leave out --data"
+            }
+            Ok(own) if own.len() > 1 && name.is_some() => {
+                "has several signatures, which name its methods; give it no name"
+            }
+            Ok(own) => {
+                methods.extend(own);
                 continue;
             }
-            Source::Program(_) => {
-                "is a program, which keeps its methods; give it alone, with no name"
-            }
-            Source::Export(_) => "is an export, which holds its own weights; leave out --data",
         };
         return Err(Failure::Usage(format!("{} {problem}", path.display())));
     }
@@ -110,7 +113,7 @@ fn print_scales(compiled: &Compiled, out: &mut dyn Write) -> io::Result<()> {
                     out,
                     "{} {side} {position}: {}, {quantization}",
                     Text(method),
-                    quantization.dtype()
+                    quantization.dtype
                 )?;
             }
         }

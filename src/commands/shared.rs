@@ -20,7 +20,7 @@ pub(super) const MAX_TRACED_STEPS: usize = 4_000_000;
 /// The files of a program.
 #[derive(clap::Args)]
 pub(super) struct ProgramArgs {
-    /// The program: a .pte, a .bpte, or a .pt2 to compile first
+    /// The program: a .pte, a .bpte, or a .pt2 or .tflite to compile first
     #[arg(value_name = "PROGRAM")]
     pub(super) path: PathBuf,
     /// A file of weights that the program keeps outside itself; may be repeated

@@ -58,7 +58,7 @@ impl Graph {
         Ok(())
     }
 
-    fn fits(&self, layer: &Layer, outputs: &[ValueId]) -> Option<bool> {
+    pub(super) fn fits(&self, layer: &Layer, outputs: &[ValueId]) -> Option<bool> {
         let (input, result) =
             (self.values.tensor(layer.input())?, self.values.tensor(*outputs.first()?)?);
         let is_float = |ty: &TensorType| ty.dtype == DType::F32;
@@ -72,15 +72,21 @@ impl Graph {
                 [input.rank(), result.rank()] == [weights.values.shape().len(); 2]
                     && result.dims.last()?.is(weights.outputs() as i64)
                     && input.dtype == result.dtype
+                    && weights.values.tensor_type().dtype
+                        == if is_float(input) { DType::F32 } else { DType::I8 }
                     && weights.scales.len() == if is_float(input) { 0 } else { weights.outputs() }
             }
-            Kind::Pool(_) | Kind::Bilinear { .. } => [input.rank(), result.rank()] == [4; 2],
+            Kind::Pool(_) | Kind::Bilinear { .. } => {
+                [input.rank(), result.rank()] == [4; 2] && is_float(input) == is_float(result)
+            }
             Kind::Binary(_) => layer.inputs.len() == 2,
             Kind::MatMul => layer.inputs.len() == 2 && [input.rank(), result.rank()] == [3; 2],
             Kind::Softmax { .. } | Kind::LayerNorm { .. } | Kind::Reinterpret => {
                 is_alike && input.dtype == result.dtype
             }
-            Kind::Table(entries) => is_alike && entries.len() == 1 << (8 * input.dtype.size()),
+            Kind::Table(entries) => {
+                is_alike && !is_float(input) && entries.len() == 1 << (8 * input.dtype.size())
+            }
             Kind::Quantize => is_alike && is_float(input) && !is_float(result),
             Kind::Dequantize => is_alike && !is_float(input) && is_float(result),
         };

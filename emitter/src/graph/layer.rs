@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arenite_runtime::DType;
+use arenite_runtime::fixed::Multiplier;
 use arenite_runtime::ops::fused::Function;
 
 use super::{Constant, ValueId};
@@ -16,6 +18,28 @@ pub(crate) struct Layer {
     pub(crate) bias: Option<ValueId>,
     pub(crate) residual: Option<ValueId>,
     pub(crate) activation: Activation,
+    /// With none, integers are scaled in `f32` and a tie goes to even, as in PyTorch.
+    pub(crate) fixed: Option<Arc<FixedPoint>>,
+    /// How the program stores its weights, if in fewer bits than they have here.
+    pub(crate) narrow: Option<Narrow>,
+}
+
+/// How a layer on integers rounds as TensorFlow Lite Micro does.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FixedPoint {
+    /// For each output of a layer that sums products. Otherwise for each operand, and then the result.
+    pub(crate) multipliers: Vec<Multiplier>,
+    /// For each output, in steps of its sum.
+    pub(crate) bias: Vec<i64>,
+    /// Whether sums have 64 bits.
+    pub(crate) is_wide: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Narrow {
+    As(DType),
+    /// Two to a byte.
+    Nibbles,
 }
 
 /// An image is `[batch, height, width, channels]`.
@@ -116,7 +140,8 @@ pub(crate) struct Weights {
 impl Layer {
     pub(crate) fn new(kind: Kind, inputs: impl IntoIterator<Item = impl Into<Operand>>) -> Self {
         let inputs = inputs.into_iter().map(Into::into).collect();
-        Self { kind, inputs, bias: None, residual: None, activation: Activation::NONE }
+        let (bias, residual, fixed, narrow) = Default::default();
+        Self { kind, inputs, bias, residual, activation: Activation::NONE, fixed, narrow }
     }
 
     pub(crate) fn input(&self) -> ValueId {

@@ -48,8 +48,11 @@ pub struct Graph {
     pub(crate) trees: Option<(String, String)>,
     /// See [`Notes::parameters`](crate::Notes::parameters).
     pub(crate) parameters: Vec<String>,
-    /// The ends and the state that are integers here, but floats in the model.
+    /// The inputs, outputs and state whose integers stand for other values.
     pub(crate) quantized: crate::QuantizedIo,
+    /// Whether its importer has settled how each tensor is stored, so that no stage quantizes a
+    /// layer or widens a weight.
+    pub(crate) keeps_storage: bool,
     pub(crate) float_layers: Vec<crate::FloatLayer>,
 }
 

@@ -68,6 +68,9 @@ impl Graph {
         for (name, value) in [("bias", layer.bias), ("residual", layer.residual)] {
             value.map_or(Ok(()), |value| write!(text, " + {name} {}", self.read(value)))?;
         }
+        if layer.fixed.is_some() {
+            text += " in fixed point";
+        }
         if layer.activation != Activation::NONE {
             write!(
                 text,

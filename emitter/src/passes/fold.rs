@@ -10,6 +10,7 @@ use arenite_runtime::{Bytes, Model, Operator, Tensor};
 use super::matching::axes;
 use crate::emit::single_call;
 use crate::error::Result;
+use crate::graph::layer::Kind;
 use crate::graph::{Action, Arg, Builder, Constant, Graph, Node, TensorType, ValueId};
 
 /// A result may be this large even if its arguments are smaller. Past it, a fill or a broadcast
@@ -55,6 +56,9 @@ impl Default for Budget {
 impl Budget {
     pub(super) fn for_graph(graph: &Graph) -> Self {
         let mut budget = Self::default();
+        if graph.keeps_storage {
+            budget.growth = 0;
+        }
         for constant in graph.values.ids().filter_map(|it| graph.values[it].constant.as_ref()) {
             let bytes = constant.byte_len().saturating_mul(MAX_TIMES_CONSTANTS);
             let steps = work::elements(constant.shape()).saturating_mul(STEPS_PER_ELEMENT);
@@ -110,6 +114,31 @@ pub(super) fn fold(
         _ => evaluate(operator, args, &operands, &results, budget),
     };
     Ok(folded.map(|constants| constants.into_iter().map(|constant| b.constant(constant)).collect()))
+}
+
+/// What a value is in every call, if a little work on constants tells.
+pub(crate) fn constant_value(b: &Builder, value: ValueId) -> Option<Constant> {
+    fn find(b: &Builder, value: ValueId, calls: &mut u64, budget: &mut Budget) -> Option<Constant> {
+        if let Some(constant) = b.constant_of(value) {
+            return Some(constant.clone());
+        }
+        spend(calls, 1)?;
+        let node = b.producer(value).filter(|node| node.outputs == [value])?;
+        let operands =
+            node.operands().into_iter().map(|it| Some((it, find(b, it, calls, budget)?)));
+        let (mut operands, ty) = (operands.collect::<Option<Vec<_>>>()?, b.ty(value).ok()?);
+        budget.total = budget.total.checked_sub(ty.bytes()).filter(|_| ty.is_static())?;
+        match &node.action {
+            Action::Call { operator, args } => {
+                evaluate(operator, args, &operands, &[ty], budget)?.pop()
+            }
+            Action::Layer(layer) if matches!(layer.kind, Kind::Reinterpret) => {
+                Some(operands.pop()?.1)
+            }
+            _ => None,
+        }
+    }
+    find(b, value, &mut 64, &mut Budget::default())
 }
 
 /// A call that fails is left to fail at run time, since it may stand in an arm that never runs.

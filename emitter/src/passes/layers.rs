@@ -62,7 +62,7 @@ impl Weighted {
     ) -> Result<(Layer, TensorType)> {
         let mut ty = result.clone();
         if let Kind::Conv(conv) = &mut self.kind {
-            input = fold_padding(b, input, conv).unwrap_or(input);
+            input = fold_padding(b, input, conv, 0).unwrap_or(input);
             (input, ty) = (image_of(b, input)?, image_type(result));
         }
         let bias = self.bias.map(|bias| b.flatten(bias)).transpose()?;
@@ -109,19 +109,28 @@ fn with_height(weight: Constant) -> Option<Constant> {
     }
 }
 
-/// Moves a border of zeros around `x` into the window, and gives what is inside it.
-fn fold_padding(b: &Builder, x: ValueId, conv: &mut Conv) -> Option<ValueId> {
+/// Moves a border of zeros around `x` into the window, and gives what is inside it. So many of its
+/// dimensions come after the width.
+pub(super) fn fold_padding(
+    b: &Builder,
+    x: ValueId,
+    conv: &mut Conv,
+    after: usize,
+) -> Option<ValueId> {
     let ("aten::constant_pad_nd", [Arg::Value(inner), margins, fill]) = maker(b, x)? else {
         return None;
     };
     let (ty, mut margins) = (b.ty(*inner).ok()?, margins.ints()?);
     let is_zero = number(b, fill)? == ty.quantized.map_or(0.0, |it| it.zero_point.into());
-    let is_spatial = margins.iter().skip(2 * (ty.rank() - 2)).all(|&margin| margin == 0);
+    let inner_margins: Vec<_> = margins.drain(..margins.len().min(2 * after)).collect();
+    let is_spatial =
+        margins.iter().skip(2 * (ty.rank() - 2)).chain(&inner_margins).all(|&margin| margin == 0);
+    let is_zero = is_zero && b.ty(x).ok()?.quantized == ty.quantized;
     margins.resize(4, 0);
     let margins: Vec<usize> =
         margins.iter().map(|&it| it.try_into().ok()).collect::<Option<_>>()?;
     // A window needs an image to lie on.
-    let is_filled = ty.dims[2..].iter().all(|size| *size.range().start() > 0);
+    let is_filled = ty.dims[2 - after..].iter().all(|size| *size.range().start() > 0);
     if !is_zero || !is_spatial || !is_filled || conv.output_padding.is_some() {
         return None;
     }

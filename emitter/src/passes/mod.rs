@@ -18,6 +18,7 @@ mod tied;
 mod unroll;
 
 use arenite_runtime::{OperatorSet, ops};
+pub(crate) use fold::constant_value;
 pub(crate) use quantize::{is_quantized, quantize_boundaries};
 use select::Kernels;
 
@@ -46,6 +47,9 @@ const STAGES: &[(&str, Stage)] = &[
     ("quantize", |mut graph, context| {
         if !quantize::is_quantized(&graph) {
             return Ok(graph);
+        } else if graph.keeps_storage {
+            graph.float_layers = quantize::list_floats(&graph, |_| FloatReason::FloatInput);
+            return Ok(graph);
         } else if context.has_integers {
             return quantize::quantize(simplify::tidy_integers(graph, context.operators)?, context);
         }
@@ -67,7 +71,9 @@ const STAGES: &[(&str, Stage)] = &[
     ("layout", |graph, context| context.unless_portable(graph, layout::keep_channels_last)),
     ("fuse", |graph, context| context.unless_portable(graph, fuse::fuse)),
     ("select", |graph, context| {
-        tied::store_once(context.unless_portable(graph, select::select)?, context.operators)
+        let has_layers = graph.keeps_storage || context.has_floats || context.has_integers;
+        let graph = if has_layers { context.tidy(select::select(graph, context)?)? } else { graph };
+        tied::store_once(graph, context.operators)
     }),
 ];
 

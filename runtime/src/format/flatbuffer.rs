@@ -1,5 +1,7 @@
 //! The part of FlatBuffers that a reader needs, with no alignment assumed and nothing trusted.
 
+#![allow(missing_docs, missing_debug_implementations, reason = "only the compiler sees it")]
+
 use crate::LoadError;
 
 type Result<T> = core::result::Result<T, Damaged>;
@@ -7,7 +9,7 @@ type Result<T> = core::result::Result<T, Damaged>;
 /// The bytes are no flatbuffer. This has no size, since a firmware pays in flash for every word of
 /// an error at each place that passes it on.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Damaged;
+pub struct Damaged;
 
 impl From<Damaged> for LoadError {
     fn from(_: Damaged) -> Self {
@@ -16,7 +18,7 @@ impl From<Damaged> for LoadError {
 }
 
 /// The `N` bytes at `at`.
-pub(super) fn read<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N]> {
+pub fn read<const N: usize>(bytes: &[u8], at: usize) -> Result<[u8; N]> {
     bytes.get(at..).and_then(<[u8]>::first_chunk).copied().ok_or(Damaged)
 }
 
@@ -27,13 +29,13 @@ fn follow(bytes: &[u8], at: usize) -> Result<usize> {
 
 /// A table. An absent number reads as zero, and an absent vector as empty.
 #[derive(Clone, Copy)]
-pub(super) struct Table<'a> {
+pub struct Table<'a> {
     bytes: &'a [u8],
     start: usize,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn root(bytes: &'a [u8]) -> Result<Self> {
+    pub fn root(bytes: &'a [u8]) -> Result<Self> {
         Self::behind(bytes, 0)
     }
 
@@ -41,7 +43,8 @@ impl<'a> Table<'a> {
         Ok(Self { bytes, start: follow(bytes, offset_at)? })
     }
 
-    fn locate(&self, field: u8) -> Result<Option<usize>> {
+    /// Where a field is, unless it is absent.
+    pub fn locate(&self, field: u8) -> Result<Option<usize>> {
         let back = i32::from_le_bytes(read(self.bytes, self.start)?) as isize;
         let vtable = self.start.checked_add_signed(back.wrapping_neg()).ok_or(Damaged)?;
         let entry = 4 + 2 * usize::from(field);
@@ -56,35 +59,35 @@ impl<'a> Table<'a> {
         self.locate(field)?.map_or(Ok([0; N]), |at| read(self.bytes, at))
     }
 
-    pub(super) fn u8(&self, field: u8) -> Result<u8> {
+    pub fn u8(&self, field: u8) -> Result<u8> {
         self.number(field).map(u8::from_le_bytes)
     }
 
-    pub(super) fn u32(&self, field: u8) -> Result<u32> {
+    pub fn u32(&self, field: u8) -> Result<u32> {
         self.number(field).map(u32::from_le_bytes)
     }
 
-    pub(super) fn u64(&self, field: u8) -> Result<u64> {
+    pub fn u64(&self, field: u8) -> Result<u64> {
         self.number(field).map(u64::from_le_bytes)
     }
 
     /// An index. A negative one comes out too large for any vector.
-    pub(super) fn index(&self, field: u8) -> Result<usize> {
+    pub fn index(&self, field: u8) -> Result<usize> {
         Ok(self.u32(field)? as usize)
     }
 
-    pub(super) fn table(&self, field: u8) -> Result<Option<Self>> {
+    pub fn table(&self, field: u8) -> Result<Option<Self>> {
         self.locate(field)?.map(|at| Self::behind(self.bytes, at)).transpose()
     }
 
     /// A union's tag and content.
-    pub(super) fn union(&self, field: u8) -> Result<(u8, Self)> {
+    pub fn union(&self, field: u8) -> Result<(u8, Self)> {
         let content = self.table(field)?.ok_or(Damaged)?;
         Ok((self.u8(field - 1)?, content))
     }
 
     /// Where a vector's elements start, and their bytes.
-    fn elements(&self, field: u8, width: usize) -> Result<(usize, &'a [u8])> {
+    pub fn elements(&self, field: u8, width: usize) -> Result<(usize, &'a [u8])> {
         let Some(at) = self.locate(field)? else { return Ok((0, &[])) };
         let header = follow(self.bytes, at)?;
         let count = u32::from_le_bytes(read(self.bytes, header)?) as usize;
@@ -94,19 +97,19 @@ impl<'a> Table<'a> {
     }
 
     /// A vector of little-endian numbers of `N` bytes each.
-    pub(super) fn vector<const N: usize>(&self, field: u8) -> Result<&'a [[u8; N]]> {
+    pub fn vector<const N: usize>(&self, field: u8) -> Result<&'a [[u8; N]]> {
         Ok(self.elements(field, N)?.1.as_chunks().0)
     }
 
-    pub(super) fn bytes(&self, field: u8) -> Result<&'a [u8]> {
+    pub fn bytes(&self, field: u8) -> Result<&'a [u8]> {
         Ok(self.elements(field, 1)?.1)
     }
 
-    pub(super) fn string(&self, field: u8) -> Result<&'a str> {
+    pub fn string(&self, field: u8) -> Result<&'a str> {
         str::from_utf8(self.bytes(field)?).map_err(|_| Damaged)
     }
 
-    pub(super) fn tables(&self, field: u8) -> Result<Tables<'a>> {
+    pub fn tables(&self, field: u8) -> Result<Tables<'a>> {
         let (start, offsets) = self.elements(field, 4)?;
         Ok(Tables { bytes: self.bytes, start, len: offsets.len() / 4 })
     }
@@ -114,25 +117,26 @@ impl<'a> Table<'a> {
 
 /// A vector of tables.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tables<'a> {
+pub struct Tables<'a> {
     bytes: &'a [u8],
     start: usize,
     len: usize,
 }
 
 impl<'a> Tables<'a> {
-    pub(super) fn len(self) -> usize {
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(self) -> usize {
         self.len
     }
 
-    pub(super) fn get(&self, index: usize) -> Result<Table<'a>> {
+    pub fn get(&self, index: usize) -> Result<Table<'a>> {
         if index >= self.len {
             return Err(Damaged);
         }
         Table::behind(self.bytes, self.start + 4 * index)
     }
 
-    pub(super) fn iter(
+    pub fn iter(
         self,
     ) -> impl ExactSizeIterator<Item = core::result::Result<Table<'a>, LoadError>> + Clone {
         (0..self.len).map(move |index| Ok(self.get(index)?))

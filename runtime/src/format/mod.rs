@@ -5,7 +5,8 @@ mod bundle;
 mod checksum;
 #[doc(hidden)]
 pub mod fields;
-mod flatbuffer;
+#[doc(hidden)]
+pub mod flatbuffer;
 mod instruction;
 mod method;
 mod program;

@@ -1,15 +1,16 @@
-//! What the integers at a quantized method's ends stand for. See `schema/README.md`.
+//! What the integers at a quantized method's inputs and outputs stand for. See `schema/README.md`.
 
 use super::MethodMeta;
 use super::fields::QUANTIZATION_KEY_PREFIX;
 
-/// What an `i8` or an `i16` stands for: `(integer - zero_point) × scale`.
+/// What an integer stands for: `(integer - zero_point) × scale`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quantization {
     scale: f32,
-    /// Rounded from the exact scale, as the model's own was.
+    /// Rounded from the exact scale, as the model's own was. It is zero if the model divides by the
+    /// scale and rounds ties away from zero, as a `.tflite` does.
     inverse_scale: f32,
-    zero_point: i8,
+    zero_point: i16,
 }
 
 /// Three little-endian words for each input, then for each output.
@@ -22,8 +23,8 @@ impl Quantization {
     }
 
     /// The integer that stands for zero.
-    pub fn zero_point(self) -> i8 {
-        self.zero_point
+    pub fn zero_point(self) -> i32 {
+        self.zero_point.into()
     }
 
     /// The integer that the model itself would have made of a value.
@@ -31,15 +32,24 @@ impl Quantization {
         self.level(value) as i8
     }
 
-    /// The same for an end that is `i16`.
+    /// The same for one that is `i16`.
     pub fn quantize_i16(self, value: f32) -> i16 {
         self.level(value) as i16
+    }
+
+    /// The same for one that is `u8`.
+    pub fn quantize_u8(self, value: f32) -> u8 {
+        self.level(value) as u8
     }
 
     fn level(self, value: f32) -> f32 {
         /// Adding this to a small float leaves no bits for a fraction, and a tie goes to even.
         const WHOLE: f32 = 12_582_912.0;
-        let steps = (value * self.inverse_scale).clamp(-65536.0, 65536.0) + WHOLE - WHOLE;
+        let steps = if self.inverse_scale == 0.0 {
+            libm::roundf(value / self.scale)
+        } else {
+            (value * self.inverse_scale).clamp(-65536.0, 65536.0) + WHOLE - WHOLE
+        };
         steps + f32::from(self.zero_point)
     }
 
@@ -48,16 +58,16 @@ impl Quantization {
         self.dequantize_i16(integer.into())
     }
 
-    /// The same for an end that is `i16`.
+    /// The same for one that is `i16`, or `u8` made wider.
     pub fn dequantize_i16(self, integer: i16) -> f32 {
         (f32::from(integer) - f32::from(self.zero_point)) * self.scale
     }
 
     /// How a program keeps it. The record of an end that is not quantized is all zeros.
     #[doc(hidden)]
-    pub fn record(scale: f64, zero_point: i8) -> Record {
-        let [scale, inverse] = [scale, scale.recip()].map(|x| (x as f32).to_le_bytes());
-        [scale, inverse, i32::from(zero_point).to_le_bytes()]
+    pub fn record(scale: f64, zero_point: i32, divides: bool) -> Record {
+        let inverse = if divides { 0.0 } else { scale.recip() };
+        [(scale as f32).to_le_bytes(), (inverse as f32).to_le_bytes(), zero_point.to_le_bytes()]
     }
 
     fn from_record(&[scale, inverse, zero_point]: &Record) -> Option<Self> {
@@ -71,12 +81,12 @@ impl Quantization {
 }
 
 impl MethodMeta<'_> {
-    /// That of an input which `--quantized-io` has made integers.
+    /// That of a quantized input.
     pub fn input_quantization(&self, position: usize) -> Option<Quantization> {
         Quantization::from_record(self.quantization_records()?.0.get(position)?)
     }
 
-    /// That of an output which `--quantized-io` has made integers.
+    /// That of a quantized output.
     pub fn output_quantization(&self, position: usize) -> Option<Quantization> {
         Quantization::from_record(self.quantization_records()?.1.get(position)?)
     }
@@ -93,9 +103,12 @@ mod tests {
 
     #[test]
     fn quantizing_rounds_ties_to_even_and_saturates() {
-        let quantization = Quantization::from_record(&Quantization::record(0.5, -3)).unwrap();
+        let quantization =
+            Quantization::from_record(&Quantization::record(0.5, -3, false)).unwrap();
         let values = [0.25, 0.75, -0.25, -1.3, 1e9, f32::NEG_INFINITY, f32::NAN];
         assert_eq!(values.map(|x| quantization.quantize(x)), [-3, -1, -3, -6, 127, -128, 0]);
         assert_eq!(quantization.dequantize(127), 65.0);
+        let dividing = Quantization::from_record(&Quantization::record(0.5, 128, true)).unwrap();
+        assert_eq!(values.map(|x| dividing.quantize_u8(x)), [129, 130, 127, 125, 255, 0, 0]);
     }
 }

@@ -6,7 +6,9 @@
 //!
 //! A layer's steps are `sum × scale + offset` in `f32`, where `sum` is the exact sum of
 //! `(input - input_zero_point) × weight`. Its outputs come in panels of [`PANEL`], and `rescale` is
-//! `[panels, 2, PANEL]`: the scales, then the offsets.
+//! `[panels, 2, PANEL]`: the scales, then the offsets. If it is `i32` and `[panels, 3, PANEL]`, the
+//! steps are a [multiplier](crate::fixed::Multiplier) applied to `sum + bias`: it has the biases, the
+//! mantissas and the shifts.
 //!
 //! `corrections` is `[panels, PANEL]`: `-(128 + input_zero_point)` times the sum of each output's
 //! weights. Vectors need it, and [`scratch_len`] bytes of scratch. On a CPU without them, a layer
@@ -18,11 +20,11 @@ use super::pooling::{Layout, Pooling};
 use super::window::{DILATION, KERNEL, Window};
 use super::work;
 pub use crate::linalg::int8::scratch_len;
-use crate::linalg::int8::{self, Layer, LayerShape, Staging, Term};
+use crate::linalg::int8::{self, Layer, LayerShape, Rescales, Staging, Term};
 use crate::linalg::{Axis, Divisor};
 use crate::simd::integer::Levels;
 pub use crate::simd::integer::PANEL;
-use crate::{Call, KernelError, Operator};
+use crate::{Call, DType, KernelError, Operator};
 
 operators! {
     /// `ratio` is the input's scale divided by the output's.
@@ -152,10 +154,15 @@ fn run_layer(call: &Call<'_>, shape: LayerShape, out: &mut [i8], scratch: usize)
         return Err(EMPTY);
     }
     let panels = shape.outputs.div_ceil(PANEL);
-    let (weights, rescale) = (call.tensor(1)?.data()?, call.tensor(2)?.data::<f32>()?);
+    let (weights, rescale) = (call.tensor(1)?.data()?, call.tensor(2)?);
     expect_size(panels.saturating_mul(shape.panel_len()), weights.len())?;
-    expect_size(panels.saturating_mul(2 * PANEL), rescale.len())?;
-    let rescale = rescale.as_chunks().0.as_chunks().0;
+    let (rows, count, rescale) = match (rescale.dtype(), rescale.numel()) {
+        (DType::I32, count) => {
+            (3, count, Rescales::Fixed(rescale.data()?.as_chunks().0.as_chunks().0))
+        }
+        (_, count) => (2, count, Rescales::Floats(rescale.data()?.as_chunks().0.as_chunks().0)),
+    };
+    expect_size(panels.saturating_mul(rows * PANEL), count)?;
     let (input_zero_point, levels) = (byte(call, 5)?, levels(call, 6)?);
     let layer = Layer { shape, weights, rescale, input_zero_point, levels };
 

@@ -59,6 +59,7 @@ mod convolution;
 mod copy;
 mod create;
 mod dense;
+mod detection;
 mod distance;
 mod grid_sample;
 mod index;
@@ -77,6 +78,7 @@ mod resample;
 mod scan;
 mod scatter;
 mod search;
+mod signal;
 mod slice;
 mod sort;
 mod streaming;
@@ -86,6 +88,8 @@ mod work;
 // The compiler names these families' operators, and sizes their weights and scratch.
 #[doc(hidden)]
 pub mod control;
+#[doc(hidden)]
+pub mod fixed;
 #[doc(hidden)]
 pub mod fused;
 #[doc(hidden)]
@@ -108,7 +112,9 @@ pub static ALL: crate::OperatorSet<'static> = &[
     convolution::ALL,
     copy::ALL,
     create::ALL,
+    detection::ALL,
     distance::ALL,
+    fixed::ALL,
     fused::ALL,
     grid_sample::ALL,
     index::ALL,
@@ -132,6 +138,7 @@ pub static ALL: crate::OperatorSet<'static> = &[
     scan::ALL,
     scatter::ALL,
     search::ALL,
+    signal::ALL,
     slice::ALL,
     sort::ALL,
 ];

@@ -13,6 +13,20 @@ impl Builder {
         Ok(self.push(Node { action, outputs, origin: self.origin.clone() })?[0])
     }
 
+    /// Whether the layer that made a value passes the type check.
+    pub(crate) fn has_fitting_types(&self, value: ValueId) -> bool {
+        let action = self.producer(value).map(|node| &node.action);
+        matches!(action, Some(Action::Layer(layer)) if self.graph.fits(layer, &[value]) == Some(true))
+    }
+
+    /// A weight of this type, from the fewer bits in which it is stored.
+    pub(crate) fn widen(&mut self, mut stored: ValueId, ty: TensorType) -> Result<ValueId> {
+        if self.ty(stored)?.dims != ty.dims {
+            stored = self.call("arenite::unpack_int4", args![stored], ty.with_dtype(DType::I8))?;
+        }
+        self.cast(stored, ty.dtype)
+    }
+
     /// The same integers, standing for other values.
     pub(crate) fn reinterpret(
         &mut self,

@@ -1,4 +1,4 @@
-//! Folds into a layer what follows it, and the reordering of its input, where a kernel can do that.
+//! Folds into a layer what follows it, and the padding or the reordering of its input, where a kernel can do that.
 
 use std::collections::HashMap;
 
@@ -9,12 +9,14 @@ use crate::error::Result;
 use crate::graph::layer::{Activation, Kind, Layer};
 use crate::graph::{Action, Arg, Builder, Graph, Node, TensorType, ValueId};
 use crate::passes::Context;
+use crate::passes::layers::fold_padding;
 use crate::passes::matching::{axes, call, clamped, is_f32, layer_of, maker, terms, viewed};
 
 pub(super) fn fuse_epilogues(graph: Graph, context: &Context<'_>) -> Result<Graph> {
     let mut uses: HashMap<_, _> = graph.values.ids().zip(graph.use_counts()).collect();
     graph.rewrite(context.operators, |b, node| {
         let mut candidates = absorbing(b, node, &uses);
+        candidates.extend(reading_unpadded(b, node));
         candidates.extend(reading_planes(b, node, &uses)?);
         let served = candidates.into_iter().find(|(layer, ty)| context.kernels.serve(b, layer, ty));
         let Some((layer, ty)) = served else { return Ok(None) };
@@ -96,6 +98,16 @@ fn clamping_table(b: &Builder, node: &Node) -> Option<(ValueId, [f64; 2])> {
     let (min, max) = (entry(low), entry(high));
     (min <= max && (low..=high).all(|level| entry(level) == level.clamp(min, max)))
         .then(|| (layer.input(), [min.into(), max.into()]))
+}
+
+/// A convolution whose window takes in the border of zeros around its input.
+fn reading_unpadded(b: &Builder, node: &Node) -> Option<(Layer, TensorType)> {
+    let Action::Layer(layer) = &node.action else { return None };
+    let mut layer = Layer::clone(layer);
+    let x = layer.input();
+    let Kind::Conv(conv) = &mut layer.kind else { return None };
+    layer.inputs[0].value = fold_padding(b, x, conv, 1).filter(|_| !conv.planar)?;
+    Some((layer, b.ty(node.outputs[0]).ok()?))
 }
 
 /// A convolution that reads an image with its channels first, in place of a reordered copy.

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
+use super::conversions::drop_conversions;
 use super::rules::{Conversion, Move, Wanted, is_quantized};
 use super::sources::float_operands;
 use crate::error::Result;
@@ -19,7 +20,9 @@ pub(crate) fn quantize_boundaries(graphs: &mut [(String, Graph)], options: &Opti
     let (mut surveys, mut states) = (Vec::new(), BTreeMap::new());
     for (_, graph) in &mut *graphs {
         let mut survey = Survey::default();
-        if is_quantized(graph) {
+        if graph.keeps_storage && options.quantized_io {
+            drop_conversions(graph);
+        } else if !graph.keeps_storage && is_quantized(graph) {
             *graph = simplify::tidy_integers(mem::take(graph), options.operators)?;
             (*graph, survey) = Survey::of(mem::take(graph), options)?;
         }
@@ -129,9 +132,7 @@ impl Survey {
             };
             want(&mut wants, *value, wanted);
         }
-        // What a firmware is told of a zero point has 8 bits.
-        let sole = wants.into_iter().filter_map(|(value, wanted)| Some((value, wanted?)));
-        sole.filter(|(_, wanted)| i8::try_from(wanted.quantized.zero_point).is_ok()).collect()
+        wants.into_iter().filter_map(|(value, wanted)| Some((value, wanted?))).collect()
     }
 
     /// The same, where each piece of state that `may_store` allows is stored as it is read. Writing
@@ -189,7 +190,7 @@ impl Survey {
                 continue;
             };
             graph.quantized.output_steps.insert(first + nth, found.quantized.scale);
-            if options.quantized_io && i8::try_from(found.quantized.zero_point).is_ok() {
+            if options.quantized_io {
                 graph.quantized.outputs.insert(first + nth, noted(*found));
                 written.insert(End::Output(nth), found.unbounded());
             }
@@ -211,7 +212,8 @@ impl Survey {
 fn noted(wanted: Wanted) -> Quantization {
     Quantization {
         scale: wanted.quantized.scale,
-        zero_point: wanted.quantized.zero_point as i8,
-        is_wide: wanted.dtype.size() > 1,
+        zero_point: wanted.quantized.zero_point,
+        dtype: wanted.dtype,
+        divides: false,
     }
 }

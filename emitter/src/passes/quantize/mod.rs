@@ -12,6 +12,7 @@
 //! The float calls stay until nothing reads them. Those that remain are [reported](report).
 
 mod boundary;
+mod conversions;
 mod layers;
 mod levels;
 mod report;

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::Quantizer;
 use super::rules::Move;
-use crate::graph::{Graph, Node, ValueId};
+use crate::graph::layer::Kind;
+use crate::graph::{Action, Graph, Node, ValueId};
 use crate::passes::matching::call;
 use crate::{FloatLayer, FloatReason};
 
@@ -15,7 +16,13 @@ pub(in crate::passes) fn list_floats(
 ) -> Vec<FloatLayer> {
     let (mut fixed, mut layers) = (HashSet::new(), Vec::<FloatLayer>::new());
     graph.for_each_node(&mut |node| {
-        let Some((name, _)) = call(node) else { return };
+        let name = match &node.action {
+            Action::Layer(layer) if !matches!(layer.kind, Kind::Quantize | Kind::Dequantize) => "",
+            _ => match call(node) {
+                Some((name, _)) => name,
+                None => return,
+            },
+        };
         let varies =
             |value: &ValueId| graph.values[*value].constant.is_none() && !fixed.contains(value);
         let operands: HashSet<_> = node.operands().into_iter().filter(varies).collect();

@@ -35,8 +35,14 @@ impl Move {
     }
 }
 
-/// Whether a graph has any call that quantizes or dequantizes.
+/// Whether a graph has any quantized tensor, or any call that quantizes or dequantizes.
 pub(crate) fn is_quantized(graph: &Graph) -> bool {
+    if graph.keeps_storage {
+        return graph
+            .values
+            .ids()
+            .any(|it| graph.values.tensor(it).is_some_and(|ty| ty.quantized.is_some()));
+    }
     let mut found = false;
     graph.for_each_node(&mut |node| {
         found |=

@@ -183,8 +183,14 @@ fn quantized_inputs_and_outputs_give_the_same_answers_through_their_noted_scales
     let options = Options { target: Target::Mcu, quantized_io: true, ..Options::default() };
     let compiled = compile([("forward", graph)], &options).unwrap();
     let (_, ends) = compiled.quantized_io().next().unwrap();
-    assert_eq!(ends.inputs[&0], Quantization { scale: INPUT.0, zero_point: 7, is_wide: false });
-    assert_eq!(ends.outputs[&0], Quantization { scale: output.0, zero_point: -9, is_wide: false });
+    assert_eq!(
+        ends.inputs[&0],
+        Quantization { scale: INPUT.0, zero_point: 7, dtype: DType::I8, divides: false }
+    );
+    assert_eq!(
+        ends.outputs[&0],
+        Quantization { scale: output.0, zero_point: -9, dtype: DType::I8, divides: false }
+    );
     assert_eq!(real(&answer(&compiled.to_bytes(), &shape, &levels), output), want);
 }
 

@@ -1,11 +1,12 @@
 //! What each name of a parameter means, in every kernel that has it.
 
+use arenite_runtime::fixed::Multiplier;
 use arenite_runtime::{DType, Parameter};
 
 use super::packing::by_byte;
 use super::site::Site;
 use crate::error::{Result, invalid};
-use crate::graph::layer::{Conv, Kind, Pool, Reduction};
+use crate::graph::layer::{Conv, FixedPoint, Kind, Pool, Reduction};
 use crate::graph::{Arg, Builder, Constant, Quantized, TensorType};
 
 impl Site<'_> {
@@ -19,6 +20,15 @@ impl Site<'_> {
         match parameter.name {
             "input_table" => table(b, 0),
             "other_table" => table(b, 1),
+            "rescale" => Ok(b.constant(self.rescale(b)?).into()),
+            "multipliers" => {
+                let multipliers = layer.fixed.as_ref().map_or(&[][..], |it| &it.multipliers);
+                Ok(b.constant(Constant::new::<i32>(
+                    &[multipliers.len(), 2],
+                    bytemuck::cast_slice(multipliers),
+                )?)
+                .into())
+            }
             "bias" if layer.bias.is_none() && !parameter.optional => {
                 let outputs = self.weights().outputs();
                 Ok(b.constant(Constant::new(&[outputs], &vec![0.0_f32; outputs])?).into())
@@ -57,7 +67,7 @@ impl Site<'_> {
             "other_zero_point" => other?.1.into(),
             "scale" => result.0.into(),
             "inverse_scale" => result.0.recip().into(),
-            "ratio" => (input.0 * other.map_or(1.0, |other| other.0) / result.0).into(),
+            "ratio" => (input.0 / result.0).into(),
             "zero_point" => result.1.into(),
             "min" | "quant_min" => bound(0),
             "max" | "quant_max" => bound(1),
@@ -105,15 +115,38 @@ impl Site<'_> {
         })
     }
 
-    /// For each output, the steps of the result that a sum of one makes, and those of its bias. The
-    /// bias stays a float: rounding it to whole sums would move some results by a level.
-    pub(super) fn rescale(&self, b: &Builder) -> Result<Vec<[f32; 2]>> {
-        let [from, to] =
-            [&self.inputs[0], &self.result].map(|ty| ty.quantized.map_or(1.0, |it| it.scale));
+    /// A row for each output, which makes steps of the result from its sum.
+    pub(super) fn rescale(&self, b: &Builder) -> Result<Constant> {
+        if let Some(FixedPoint { multipliers, bias, is_wide }) = self.layer.fixed.as_deref() {
+            let count = multipliers.len().max(bias.len());
+            let row = |nth: usize| {
+                let Multiplier { mantissa, shift } = multipliers[nth % multipliers.len()];
+                [bias.get(nth).copied().unwrap_or(0), mantissa.into(), shift.into()]
+            };
+            let words: Vec<_> = (0..count).flat_map(row).collect();
+            return match is_wide {
+                true => Constant::new(&[count, 3], &words),
+                false => Constant::of_integers(
+                    DType::I32,
+                    &[count, 3],
+                    words.iter().map(|&it| it as i32),
+                ),
+            };
+        }
+        // The bias stays a float: rounding it to whole sums would move some results by a level.
+        let scale = |ty: &TensorType| ty.quantized.map_or(1.0, |it| it.scale);
+        let (from, to) = (scale(&self.inputs[0]), scale(&self.result));
+        let scales = self
+            .layer
+            .weights()
+            .map_or_else(|| self.inputs[1..].iter().map(scale).collect(), |it| it.scales.clone());
         let bias =
             self.layer.bias.and_then(|bias| b.constant_of(bias)).map(Constant::to_vec::<f64>);
         let bias = bias.transpose()?.unwrap_or_default().into_iter().chain(std::iter::repeat(0.0));
         let pair = |(scale, bias): (&f64, f64)| [(from * scale / to) as f32, (bias / to) as f32];
-        Ok(self.weights().scales.iter().zip(bias).map(pair).collect())
+        Constant::new(
+            &[scales.len(), 2],
+            &scales.iter().zip(bias).flat_map(pair).collect::<Vec<_>>(),
+        )
     }
 }

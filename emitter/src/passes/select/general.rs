@@ -4,14 +4,20 @@ use arenite_runtime::DType::{F32, I8, I16};
 
 use super::packing::{by_byte, pieces};
 use super::site::Site;
-use super::{Call, Kernel, plain};
+use super::{Call, Kernel, mcu, plain};
 use crate::error::Result;
 use crate::graph::layer::{Conv, Kind, Layer};
 use crate::graph::{Arg, Constant, Dim, TensorType, ValueId};
 
 pub(super) const KERNELS: &[Kernel] = &[
-    plain("arenite::max_pool2d", |site| site.is(F32) && site.is_max_pool()),
-    plain("arenite::avg_pool2d", |site| site.is(F32) && site.is_average_pool()),
+    plain("arenite::max_pool2d", |site| {
+        site.is(F32) && site.is_max_pool() && site.is_padded_evenly()
+    }),
+    plain("arenite::avg_pool2d", |site| {
+        site.is(F32) && site.is_average_pool() && site.is_padded_evenly()
+    }),
+    mcu::MAX_POOL,
+    mcu::AVERAGE_POOL,
     plain("arenite::adaptive_avg_pool2d", |site| site.is(F32) && site.is_adaptive_pool()),
     plain("arenite::mcu_int8_max_pool2d", |site| {
         site.is(I8) && site.is_max_pool() && site.has_channels()
@@ -22,11 +28,7 @@ pub(super) const KERNELS: &[Kernel] = &[
     plain("arenite::int8_adaptive_avg_pool2d", |site| {
         site.is_int8() && site.is_adaptive_pool() && !site.meets_ties()
     }),
-    plain("arenite::int8_add", |site| {
-        matches!(site.layer.kind, Kind::Binary("add"))
-            && site.result.dtype == I8
-            && site.inputs.iter().all(|ty| (ty.dtype, &ty.dims) == (I8, &site.result.dims))
-    }),
+    plain("arenite::int8_add", |site| site.adds_like_bytes()),
     plain("arenite::quantized_int16_max_pool2d", |site| {
         site.is(I16) && site.is_max_pool() && site.has_channels()
     }),
@@ -102,13 +104,12 @@ fn convolution(call: Call<'_>) -> Result<ValueId> {
     if let Kind::Linear(weights) = &call.site.layer.kind {
         return linear(call, weights.values.shape());
     }
-    let (weights, rescale) = (call.site.weights(), call.site.rescale(call.b)?);
+    let weights = call.site.weights();
     let zero_points = Constant::new(&[weights.zero_points.len()], &weights.zero_points)?;
     let zero_points: Arg =
         (zero_points.byte_len() > 0).then(|| call.b.constant(zero_points)).into();
     call.packing(|_| Ok(weights.values.permuted(&[1, 2, 3, 0])))?
         .with("weight_zero_points", zero_points)
-        .with_constant("rescale", Constant::new(&[rescale.len(), 2], rescale.as_flattened())?)
         .finish()
 }
 

@@ -78,7 +78,7 @@ fn linear(call: Call<'_>) -> Result<ValueId> {
 fn int8(call: Call<'_>, padded_image: [usize; 3]) -> Result<ValueId> {
     let (weights, rescale) = (call.site.weights(), call.site.rescale(call.b)?);
     let zero_point = call.site.inputs[0].quantized.map_or(0, |it| it.zero_point);
-    call.with_constant("rescale", rescale_panels(rescale, PANEL)?)
+    call.with_constant("rescale", rescale_panels(&rescale, PANEL)?)
         .with_constant("corrections", corrections(weights, zero_point)?)
         .with("outputs", weights.outputs())
         .with_scratch(U8, scratch_len(padded_image))
@@ -95,6 +95,7 @@ fn makes_blocks(site: &Site<'_>) -> bool {
         && site.is(F32)
         && site.inputs[0].is_static()
         && site.layer.residual.is_none()
+        && site.layer.narrow.is_none()
 }
 
 /// A linear layer gives each pixel's block, and a permutation puts the blocks side by side.

@@ -9,6 +9,13 @@ use crate::error::Result;
 use crate::graph::ValueId;
 use crate::graph::layer::Kind;
 
+pub(super) const MAX_POOL: Kernel = plain("arenite::mcu_max_pool2d", |site| {
+    site.is(F32) && site.is_max_pool() && site.has_channels()
+});
+pub(super) const AVERAGE_POOL: Kernel = plain("arenite::mcu_avg_pool2d", |site| {
+    site.is(F32) && site.is_average_pool() && site.has_channels()
+});
+
 pub(super) const KERNELS: &[Kernel] = &[
     Kernel {
         operator: "arenite::mcu_linear",
@@ -25,12 +32,8 @@ pub(super) const KERNELS: &[Kernel] = &[
         serves: |site| site.is(F32) && site.is_depthwise(),
         emit: |call| call.packing(|site| by_tap(site.weights()))?.finish(),
     },
-    plain("arenite::mcu_max_pool2d", |site| {
-        site.is(F32) && site.is_max_pool() && site.has_channels()
-    }),
-    plain("arenite::mcu_avg_pool2d", |site| {
-        site.is(F32) && site.is_average_pool() && site.has_channels()
-    }),
+    MAX_POOL,
+    AVERAGE_POOL,
     Kernel {
         operator: "arenite::mcu_int8_linear",
         serves: |site| site.is_int8() && site.is_linear(),
@@ -79,6 +82,9 @@ fn dense_int8(call: Call<'_>) -> Result<ValueId> {
 }
 
 fn int8(call: Call<'_>) -> Result<ValueId> {
-    let rescale = rescale_panels(call.site.rescale(call.b)?, 4)?;
+    if call.site.layer.fixed.is_some() {
+        return call.finish();
+    }
+    let rescale = rescale_panels(&call.site.rescale(call.b)?, 4)?;
     call.with_constant("rescale", rescale).finish()
 }

@@ -4,6 +4,8 @@
 //! kernel can do: one with no `residual` serves no layer that has one.
 
 mod arguments;
+mod aten;
+mod fixed;
 mod general;
 mod host;
 mod mcu;
@@ -11,6 +13,7 @@ mod packing;
 mod site;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use arenite_runtime::{DType, Operator, OperatorSet, Role};
 use site::Site;
@@ -47,7 +50,8 @@ impl Kernels {
         let offered = |kernel: &'static Kernel| {
             Some((kernel, Operator::find(operators, kernel.operator, "out")?))
         };
-        Self { target, table: own.iter().chain(general::KERNELS).filter_map(offered).collect() }
+        let all = [fixed::KERNELS, own, general::KERNELS].into_iter().flatten();
+        Self { target, table: all.filter_map(offered).collect() }
     }
 
     pub(super) fn serve(&self, b: &Builder, layer: &Layer, result: &TensorType) -> bool {
@@ -73,9 +77,16 @@ pub(super) fn select(graph: Graph, context: &Context<'_>) -> Result<Graph> {
     let mut graph = graph.rewrite(context.operators, |b, node| {
         let Action::Layer(layer) = &node.action else { return Ok(None) };
         let site = Site::of(b, layer, b.ty(node.outputs[0])?)?;
-        let (kernel, operator) = context.kernels.find(&site).ok_or_else(|| {
-            unsupported!("no kernel computes {}; add arenite's operators", layer.kind)
-        })?;
+        let found =
+            context.kernels.find(&site).filter(|_| !(context.is_portable && site.is(DType::F32)));
+        let Some((kernel, operator)) = found else {
+            return match site.is(DType::F32) {
+                true => Ok(Some(vec![aten::spell(b, &site)?])),
+                false => {
+                    Err(unsupported!("no kernel computes {} on {}", layer.kind, site.result.dtype))
+                }
+            };
+        };
         let call = Call { b, site, operator, own: Vec::new(), scratch: None, packed };
         Ok(Some(vec![(kernel.emit)(call)?]))
     })?;
@@ -90,7 +101,7 @@ pub(super) fn select(graph: Graph, context: &Context<'_>) -> Result<Graph> {
 
 /// Each weight is packed once in each way, however many layers share it, as the steps of an unrolled
 /// RNN do. Holding the source keeps its key from being taken by another.
-type Packed = HashMap<(ConstantKey, &'static str, [usize; 2]), (Constant, ValueId)>;
+type Packed = HashMap<(ConstantKey, &'static str, [usize; 2]), (Constant, ValueId, TensorType)>;
 
 /// A call of a kernel, in the making.
 struct Call<'a> {
@@ -117,11 +128,16 @@ impl Call<'_> {
     fn packing(self, pack: impl FnOnce(&Site<'_>) -> Result<Constant>) -> Result<Self> {
         let source = &self.site.weights().values;
         let key = (source.key(), self.operator.name(), self.site.window().dilation);
-        let value = match self.packed.get(&key) {
-            Some(&(_, value)) => value,
-            None => self.b.constant(pack(&self.site)?),
+        let (_, stored, ty) = match self.packed.entry(key) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(entry) => {
+                let packed = pack(&self.site)?;
+                let ty = packed.tensor_type();
+                let stored = self.b.constant(packing::narrowed(packed, self.site.layer.narrow)?);
+                entry.insert((source.clone(), stored, ty)).clone()
+            }
         };
-        self.packed.insert(key, (source.clone(), value));
+        let value = self.b.widen(stored, ty)?;
         Ok(self.with("weight", value))
     }
 

@@ -5,7 +5,7 @@ use arenite_runtime::ops::{fused, int8};
 
 use crate::error::Result;
 use crate::graph::Constant;
-use crate::graph::layer::Weights;
+use crate::graph::layer::{Narrow, Weights};
 
 /// Floats, from `[outputs, ..]` to `[panels, .., PANEL]`.
 pub(super) fn float_panels(weights: &Weights) -> Result<Constant> {
@@ -60,11 +60,31 @@ pub(super) fn corrections(weights: &Weights, input_zero_point: i32) -> Result<Co
     Constant::new(&[corrections.len() / int8::PANEL, int8::PANEL], &corrections)
 }
 
-/// From `[outputs, 2]` to `[panels, 2, panel]`.
-pub(super) fn rescale_panels(mut rescale: Vec<[f32; 2]>, panel: usize) -> Result<Constant> {
-    rescale.resize(rescale.len().next_multiple_of(panel), [0.0; 2]);
-    let shape = [rescale.len() / panel, panel, 2];
-    Ok(Constant::new(&shape, rescale.as_flattened())?.permuted(&[0, 2, 1]))
+/// From `[outputs, n]` to `[panels, n, panel]`.
+pub(super) fn rescale_panels(rescale: &Constant, panel: usize) -> Result<Constant> {
+    let (dtype, mut bytes) = (rescale.tensor_type().dtype, rescale.bytes().into_owned());
+    let shape = [rescale.shape()[0].div_ceil(panel), panel, rescale.shape()[1]];
+    bytes.resize(shape.iter().product::<usize>() * dtype.size(), 0);
+    Ok(Constant::from_bytes(dtype, &shape, bytes)?.permuted(&[0, 2, 1]))
+}
+
+/// Weights in the fewer bits that hold them exactly. Nibbles are a flat list, which no weight is.
+pub(super) fn narrowed(weights: Constant, narrow: Option<Narrow>) -> Result<Constant> {
+    match narrow {
+        None => Ok(weights),
+        Some(Narrow::As(DType::F16)) => {
+            Constant::new(weights.shape(), &weights.to_vec::<half::f16>()?)
+        }
+        Some(Narrow::As(DType::BF16)) => {
+            Constant::new(weights.shape(), &weights.to_vec::<half::bf16>()?)
+        }
+        Some(Narrow::As(_)) => Constant::new(weights.shape(), &weights.to_vec::<i8>()?),
+        Some(Narrow::Nibbles) => {
+            let pair = |pair: &[i8]| pair[0] & 0xF | pair[pair.len() - 1] << 4;
+            let bytes: Vec<_> = weights.to_vec::<i8>()?.chunks(2).map(pair).collect();
+            Constant::new(&[bytes.len()], &bytes)
+        }
+    }
 }
 
 /// A table for the integers of an 8-bit dtype, in the order of their bytes.

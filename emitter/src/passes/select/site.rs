@@ -79,6 +79,17 @@ impl<'l> Site<'l> {
             && self.result.dims[1..3].iter().all(|size| size.is(1))
     }
 
+    /// Whether it is a sum of two tensors of `i8` with one shape.
+    pub(super) fn adds_like_bytes(&self) -> bool {
+        let mut types = self.inputs.iter().chain([&self.result]);
+        matches!(self.layer.kind, Kind::Binary("add"))
+            && types.all(|ty| (ty.dtype, &ty.dims) == (DType::I8, &self.result.dims))
+    }
+
+    pub(super) fn is_padded_evenly(&self) -> bool {
+        self.window().padding[0] == self.window().padding[1]
+    }
+
     pub(super) fn is_linear(&self) -> bool {
         matches!(self.layer.kind, Kind::Linear(_))
     }

@@ -10,6 +10,7 @@ pub(crate) use plain::{Term, add, average};
 
 use super::Axis;
 use crate::cores::Cores;
+use crate::fixed::Multiplier;
 use crate::simd::integer::{Levels, PANEL, Rescale};
 
 /// A convolution of one image. A linear layer is a pointwise one.
@@ -18,9 +19,32 @@ pub(crate) struct Layer<'a> {
     pub(crate) shape: LayerShape,
     /// For each panel, [`LayerShape::panel_len`] weights.
     pub(crate) weights: &'a [i8],
-    pub(crate) rescale: &'a [Rescale],
+    pub(crate) rescale: Rescales<'a>,
     pub(crate) input_zero_point: i8,
     pub(crate) levels: Levels,
+}
+
+/// For each panel, how sums become steps of the result.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rescales<'a> {
+    Floats(&'a [Rescale]),
+    /// The biases, and the mantissas and the shifts of the multipliers.
+    Fixed(&'a [[[i32; PANEL]; 3]]),
+}
+
+#[inline(always)]
+fn fixed_levels(
+    sums: &[i32; PANEL],
+    [biases, mantissas, shifts]: &[[i32; PANEL]; 3],
+    levels: Levels,
+) -> [i8; PANEL] {
+    let ((zero_point, [min, max]), mut out) = (levels.as_integers(), [0; PANEL]);
+    for lane in 0..PANEL {
+        let multiplier = Multiplier { mantissa: mantissas[lane], shift: shifts[lane] };
+        let steps = multiplier.apply(sums[lane].wrapping_add(biases[lane]));
+        out[lane] = steps.wrapping_add(zero_point.into()).max(min.into()).min(max.into()) as i8;
+    }
+    out
 }
 
 /// The sizes of a [`Layer`], none of which is zero.

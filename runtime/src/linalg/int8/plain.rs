@@ -1,6 +1,6 @@
 //! Plain loops, which need no scratch and little stack.
 
-use super::{Layer, LayerShape};
+use super::{Layer, LayerShape, Rescales, fixed_levels};
 use crate::linalg::{Divisor, Pool};
 use crate::simd::integer::{Levels, PANEL};
 use crate::simd::vectorized;
@@ -12,11 +12,15 @@ pub(super) fn convolve(layer: &Layer<'_>, image: &[i8], out: &mut [i8]) {
     for (pixel, out) in out.chunks_exact_mut(shape.outputs).enumerate() {
         let position = [pixel / shape.width.output, pixel % shape.width.output];
         for (panel, out) in out.chunks_mut(PANEL).enumerate() {
-            let (sums, [scales, offsets]) =
-                (sum_window(layer, image, position, panel), &layer.rescale[panel]);
-            for (lane, slot) in out.iter_mut().enumerate() {
-                *slot = layer.levels.nearest(sums[lane] as f32 * scales[lane] + offsets[lane]);
-            }
+            let sums = sum_window(layer, image, position, panel);
+            let levels = match layer.rescale {
+                Rescales::Fixed(all) => fixed_levels(&sums, &all[panel], layer.levels),
+                Rescales::Floats(all) => core::array::from_fn(|lane| {
+                    let [scales, offsets] = &all[panel];
+                    layer.levels.nearest(sums[lane] as f32 * scales[lane] + offsets[lane])
+                }),
+            };
+            out.copy_from_slice(&levels[..out.len()]);
         }
     }
 }

@@ -49,7 +49,7 @@ proptest! {
     fn every_level_gives_the_bits_of_the_plain_loops(
         (height, width) in (axis(6), axis(9)),
         (inputs, outputs) in (1..20_usize, 1..120_usize),
-        (depthwise, input_zero_point, zero_point, seed) in any::<(bool, i8, i8, u64)>(),
+        (depthwise, is_fixed, input_zero_point, zero_point, seed) in any::<(bool, bool, i8, i8, u64)>(),
         bounds in prop_oneof![Just([i8::MIN, i8::MAX]), (i8::MIN..0, 0..i8::MAX).prop_map(Into::into)],
     ) {
         let inputs = if depthwise { outputs } else { inputs };
@@ -62,8 +62,14 @@ proptest! {
         let rescale: Vec<Rescale> = (0..sums.len())
             .map(|panel| [0, 5].map(|row| core::array::from_fn(|lane| scale(panel + lane + row))))
             .collect();
+        let fixed = |[scales, _]: &Rescale| {
+            let multipliers = scales.map(|scale| Multiplier::of(scale.into()));
+            [[-300; PANEL], multipliers.map(|it| it.mantissa), multipliers.map(|it| it.shift)]
+        };
+        let fixed: Vec<_> = rescale.iter().map(fixed).collect();
+        let rescale = if is_fixed { Rescales::Fixed(&fixed) } else { Rescales::Floats(&rescale) };
         let levels = Levels::new(zero_point, bounds).unwrap();
-        let layer = Layer { shape, weights: &weights, rescale: &rescale, input_zero_point, levels };
+        let layer = Layer { shape, weights: &weights, rescale, input_zero_point, levels };
         let image = bytes(height.input * width.input * inputs, !seed);
 
         let mut want = vec![0; height.output * width.output * outputs];

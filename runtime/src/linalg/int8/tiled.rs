@@ -2,9 +2,9 @@
 
 #![allow(clippy::needless_range_loop, reason = "counted loops are sure to be unrolled")]
 
-use super::{Layer, LayerShape, Staging};
+use super::{Layer, LayerShape, Rescales, Staging, fixed_levels};
 use crate::cores::{Cores, PER_VALUE};
-use crate::simd::integer::{IntegerKernel, Integers, Levels, PANEL, Rescale};
+use crate::simd::integer::{IntegerKernel, Integers, Levels, PANEL};
 use crate::simd::vectorized;
 
 /// The level has vectors of integers.
@@ -53,7 +53,7 @@ struct Tiled<'a, const DEPTHWISE: bool> {
 impl<const DEPTHWISE: bool> IntegerKernel for Tiled<'_, DEPTHWISE> {
     #[inline(always)]
     fn run<I: Integers>(mut self, simd: I) {
-        let (panels, mut panel) = (self.layer.rescale.len(), 0);
+        let (panels, mut panel) = (self.corrections.len(), 0);
         while panel < panels {
             panel += match panels - panel {
                 _ if I::REGISTERS < 32 => self.sweep::<I, 4, 1>(simd, panel),
@@ -79,7 +79,10 @@ impl<const DEPTHWISE: bool> Tiled<'_, DEPTHWISE> {
             walk: Walk::new(&shape),
             weights: [&[]; PANELS],
             corrections: [simd.splat(0); PANELS],
-            rescale: &rescale[panel..][..PANELS],
+            rescale: match rescale {
+                Rescales::Floats(all) => Rescales::Floats(&all[panel..][..PANELS]),
+                Rescales::Fixed(all) => Rescales::Fixed(&all[panel..][..PANELS]),
+            },
             levels,
             outputs: shape.outputs,
             width: (shape.outputs - panel * PANEL).min(PANELS * PANEL),
@@ -184,7 +187,7 @@ struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool> {
     walk: Walk,
     weights: [&'a [i8]; PANELS],
     corrections: [I::Lanes; PANELS],
-    rescale: &'a [Rescale],
+    rescale: Rescales<'a>,
     levels: Levels,
     /// The channels of a pixel, and how many of them are in these panels.
     outputs: usize,
@@ -218,18 +221,40 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
         sums: [[I::Lanes; PANELS]; PIXELS],
         out: &mut [i8],
     ) -> usize {
+        let rescale = match self.rescale {
+            Rescales::Floats(rescale) => &rescale[..PANELS],
+            Rescales::Fixed(rescale) => {
+                self.store_fixed(bytemuck::cast_slice({ sums }.as_flattened()), rescale, out);
+                return PIXELS;
+            }
+        };
         for pixel in 0..PIXELS {
             let out = &mut out[pixel * self.outputs..][..self.width];
             for i in 0..PANELS {
                 self.simd.requantize(
                     sums[pixel][i],
-                    &self.rescale[i],
+                    &rescale[i],
                     self.levels,
                     &mut out[i * PANEL..],
                 );
             }
         }
         PIXELS
+    }
+
+    #[inline(always)]
+    fn store_fixed(&self, sums: &[[i32; PANEL]], rescale: &[[[i32; PANEL]; 3]], out: &mut [i8]) {
+        for (sums, out) in sums.chunks(PANELS).zip(out.chunks_mut(self.outputs)) {
+            for ((sums, rescale), out) in
+                sums.iter().zip(rescale).zip(out[..self.width].chunks_mut(PANEL))
+            {
+                let levels = fixed_levels(sums, rescale, self.levels);
+                match out.first_chunk_mut() {
+                    Some(whole) => *whole = levels,
+                    None => out.copy_from_slice(&levels[..out.len()]),
+                }
+            }
+        }
     }
 
     /// Multiplies the run of inputs at `start` by the weights of every output.

@@ -2,6 +2,7 @@
 
 use super::sweep::Strip;
 use super::{Result, Sweep};
+use crate::fixed::Multiplier;
 use crate::memory::Stream;
 use crate::simd::quads::{self, BLOCK, Quad, Rescale, Rounding, Staged, Sums, Taps};
 
@@ -19,13 +20,58 @@ pub fn scratch_len(depth: usize, is_in_quads: bool) -> usize {
 pub(crate) struct Layer<'a> {
     pub(crate) sweep: &'a Sweep,
     pub(crate) weights: &'a [Quad],
-    /// For each group.
-    pub(crate) rescale: &'a [Rescale],
+    pub(crate) rescale: Rescales<'a>,
     pub(crate) input_zero_point: i8,
     pub(crate) rounding: Rounding,
 }
 
+/// How sums become steps of the result.
+#[derive(Clone, Copy)]
+pub(crate) enum Rescales<'a> {
+    /// For each group.
+    Floats(&'a [Rescale]),
+    /// For each output, a bias and a multiplier.
+    Fixed(&'a [[i32; 3]]),
+}
+
+/// Overwrites each output with its level in fixed point.
+#[inline(never)]
+fn requantize_fixed(sums: &[i32], rescale: &[[i32; 3]], rounding: &Rounding, out: &mut [i8]) {
+    let (zero_point, [min, max]) = rounding.integers;
+    for ((slot, &sum), &[bias, mantissa, shift]) in out.iter_mut().zip(sums).zip(rescale) {
+        let sum = sum.wrapping_add(bias);
+        let steps = match !shift as u32 {
+            // The usual case, in fewer instructions: the last bit of the shift does the rounding.
+            bits @ ..31 => {
+                let product = ((i64::from(sum) * i64::from(mantissa) + (1 << 30)) >> 31) as i32;
+                (product.wrapping_add(product >> 31) >> bits).wrapping_add(1) >> 1
+            }
+            _ => apply(Multiplier { mantissa, shift }, sum),
+        };
+        *slot = steps.wrapping_add(zero_point).max(min).min(max) as i8;
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn apply(multiplier: Multiplier, sum: i32) -> i32 {
+    multiplier.apply(sum)
+}
+
 impl Layer<'_> {
+    /// For the outputs from `first` on.
+    #[inline(always)]
+    fn requantize(&self, sums: &Sums, first: usize, out: &mut [i8]) {
+        match self.rescale {
+            Rescales::Floats(all) => {
+                quads::requantize(sums, &all[first / 4..], &self.rounding, out)
+            }
+            Rescales::Fixed(all) => {
+                requantize_fixed(sums.as_flattened(), &all[first..], &self.rounding, out)
+            }
+        }
+    }
+
     /// Copies the windows of two pixels into [scratch](scratch_len), so that each weight is loaded
     /// and widened once for both. The weights are `[outputs / 2, depth / 4, 2]`.
     pub(crate) fn dense_in_pairs(
@@ -88,15 +134,9 @@ impl Layer<'_> {
                 len.div_ceil(2),
                 sums,
             );
-            let rescale = &self.rescale[first / 4..];
-            quads::requantize(&sums[0], rescale, &self.rounding, &mut out[first..][..len]);
+            self.requantize(&sums[0], first, &mut out[first..][..len]);
             if out.len() > outputs {
-                quads::requantize(
-                    &sums[1],
-                    rescale,
-                    &self.rounding,
-                    &mut out[outputs + first..][..len],
-                );
+                self.requantize(&sums[1], first, &mut out[outputs + first..][..len]);
             }
             first += len;
         }
@@ -159,12 +199,7 @@ impl Layer<'_> {
             while first < out.len() {
                 let len = BLOCK.min(out.len() - first);
                 sum(input, first, &mut sums[..len.div_ceil(4)]);
-                quads::requantize(
-                    sums,
-                    &self.rescale[first / 4..],
-                    &self.rounding,
-                    &mut out[first..][..len],
-                );
+                self.requantize(sums, first, &mut out[first..][..len]);
                 first += len;
             }
         })

@@ -153,6 +153,11 @@ impl Sweep {
 }
 
 impl Strip {
+    /// Those of each window that are not in the padding.
+    pub(crate) fn taps(&self) -> usize {
+        self.rows.len() * self.columns.len()
+    }
+
     /// Gives `compute` the input from each pixel's first tap on, and that pixel's outputs.
     #[inline(always)]
     pub(super) fn for_each_pixel<T: Element>(

@@ -1,12 +1,12 @@
 //! The arguments of the `i8` operators, and conversions to and from `i8`.
 
 use super::{Form, Result, scratch_len};
-use crate::linalg::mcu::int8::Layer;
+use crate::linalg::mcu::int8::{Layer, Rescales};
 use crate::linalg::mcu::{Sweep, pool};
 use crate::ops::engine::expect_size;
 use crate::ops::int8::{byte, levels, term};
 use crate::simd::quads::Rounding;
-use crate::{Arguments, Call, Element, KernelError, shape};
+use crate::{Arguments, Call, DType, Element, KernelError, shape};
 
 pub(super) fn dense(call: &Call<'_>, form: Form) -> Result {
     let (sweep, mut stream) = form.open(call)?;
@@ -38,14 +38,19 @@ fn layer<'c>(
     each: usize,
 ) -> Result<Layer<'c>> {
     let groups = sweep.outputs.div_ceil(4);
-    let (weights, rescale) =
-        (call.tensor(position)?.data::<i8>()?, call.tensor(position + 1)?.data::<f32>()?);
+    let (weights, rescale) = (call.tensor(position)?.data::<i8>()?, call.tensor(position + 1)?);
     expect_size(groups.saturating_mul(each).saturating_mul(4), weights.len())?;
-    expect_size(groups.saturating_mul(2 * 4), rescale.len())?;
+    let rescale = if rescale.dtype() == DType::I32 {
+        expect_size(sweep.outputs.saturating_mul(3), rescale.numel())?;
+        Rescales::Fixed(rescale.data()?.as_chunks().0)
+    } else {
+        expect_size(groups.saturating_mul(2 * 4), rescale.numel())?;
+        Rescales::Floats(rescale.data()?.as_chunks().0.as_chunks().0)
+    };
     Ok(Layer {
         sweep,
         weights: bytemuck::try_cast_slice(weights).map_err(|_| KernelError::Misaligned)?,
-        rescale: rescale.as_chunks().0.as_chunks().0,
+        rescale,
         input_zero_point: byte(call, position + 2)?,
         rounding: Rounding::new(levels(call, position + 3)?),
     })

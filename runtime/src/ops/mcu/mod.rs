@@ -10,6 +10,7 @@
 //!
 //! An `i8` result is that of the [host's operators](super::int8), to the bit. A layer's outputs come
 //! in groups of four, and `rescale` is `[groups, 2, 4]`: the scales, then the offsets, all finite.
+//! In fixed point it is `i32`, as `[outputs, 3]`.
 //! A dense layer's weight is `[2 × groups, quads, 2, 4]`: for each pair of outputs, each tap's
 //! channels in turn, in quads, the last filled up with zeros. Its scratch is `i32`: either
 //! [`scratch_len`] of them, with which it is faster, or none.

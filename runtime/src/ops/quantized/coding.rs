@@ -1,8 +1,9 @@
 //! From integers to what they stand for and back, a few values at a time.
 
+use crate::fixed::Multiplier;
 use crate::ops::dense::optional_data;
 use crate::ops::engine::Result;
-use crate::{Call, KernelError};
+use crate::{Call, DType, KernelError};
 
 /// Adding this to a small float leaves no bits for a fraction, and a tie goes to even.
 const WHOLE: f32 = 12_582_912.0;
@@ -91,5 +92,48 @@ impl Encoder {
     #[inline]
     pub(super) fn encode_all(self, values: &mut [f32]) {
         values.iter_mut().for_each(|value| *value = self.encode(*value));
+    }
+}
+
+/// For each output, how a sum becomes steps of the result.
+#[derive(Clone, Copy)]
+pub(super) enum Rescale<'c> {
+    Floats(&'c [[f32; 2]]),
+    Fixed(&'c [[i32; 3]]),
+    Wide(&'c [[i64; 3]]),
+}
+
+impl<'c> Rescale<'c> {
+    pub(super) fn at(call: &'c Call<'_>, position: usize) -> Result<Self> {
+        let rows = call.tensor(position)?;
+        Ok(match rows.dtype() {
+            DType::I32 => Self::Fixed(rows.data()?.as_chunks().0),
+            DType::I64 => Self::Wide(rows.data()?.as_chunks().0),
+            _ => Self::Floats(rows.data()?.as_chunks().0),
+        })
+    }
+
+    pub(super) fn outputs(self) -> usize {
+        match self {
+            Self::Floats(rows) => rows.len(),
+            Self::Fixed(rows) => rows.len(),
+            Self::Wide(rows) => rows.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn steps(self, output: usize, sum: i64) -> f32 {
+        match self {
+            Self::Floats(rows) => sum as f32 * rows[output][0] + rows[output][1],
+            Self::Fixed(rows) => {
+                let [bias, mantissa, shift] = rows[output];
+                Multiplier { mantissa, shift }.apply(bias.wrapping_add(sum as i32)) as f32
+            }
+            Self::Wide(rows) => {
+                let [bias, mantissa, shift] = rows[output];
+                let multiplier = Multiplier { mantissa: mantissa as i32, shift: shift as i32 };
+                multiplier.apply_wide(bias.wrapping_add(sum)) as f32
+            }
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Convolutions of any groups, on `i8` or `i16`, with weights that may have zero points.
 
-use super::coding::{Encoder, level};
+use super::coding::{Encoder, Rescale, level};
 use crate::linalg::blocks;
 use crate::ops::dense::{EMPTY, optional_data};
 use crate::ops::engine::{Result, expect_size, require};
@@ -17,7 +17,7 @@ struct Layer<'c> {
     /// A row of outputs for each input of a group, at each tap.
     weights: &'c [i8],
     zero_points: Option<&'c [i8]>,
-    rescale: &'c [[f32; 2]],
+    rescale: Rescale<'c>,
     kernel: [usize; 2],
     group_inputs: usize,
     group_outputs: usize,
@@ -37,8 +37,8 @@ impl<'c> Layer<'c> {
         let groups = groups.ok_or(EMPTY)?;
         let divides = inputs.is_multiple_of(group_inputs) && outputs.is_multiple_of(groups);
         require(divides, "the channels must share out evenly among the groups")?;
-        let rescale = call.tensor(7)?.data::<f32>()?.as_chunks().0;
-        expect_size(outputs, rescale.len())?;
+        let rescale = Rescale::at(call, 7)?;
+        expect_size(outputs, rescale.outputs())?;
         Ok(Self {
             weights: weight.data()?,
             zero_points: optional_data(call, 6, outputs)?,
@@ -89,8 +89,7 @@ impl<'c> Layer<'c> {
                 );
             });
             for (output, &sum) in block.zip(&*sums) {
-                let [scale, offset] = self.rescale[output];
-                out[output] = self.encoder.encode(sum as f32 * scale + offset).cast();
+                out[output] = self.encoder.encode(self.rescale.steps(output, sum)).cast();
             }
         }
     }
@@ -113,7 +112,7 @@ fn accumulate(
 pub(super) fn direct<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
     let (sweep, mut stream) = Form::Grouped.open::<T>(call)?;
     let layer = Layer::of(call, [sweep.height.kernel, sweep.width.kernel], sweep.inputs)?;
-    expect_size(layer.rescale.len(), sweep.outputs)?;
+    expect_size(layer.rescale.outputs(), sweep.outputs)?;
     sweep.for_each_pixel(&mut stream, |strip, input, out| {
         layer.pixel(&|visit| strip.for_each_tap(|start, tap| visit(&input[start..], tap)), out);
     })
@@ -134,7 +133,7 @@ fn transposed_of<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
     let [height, width] = window
         .over([rows, columns], |nth, axis| axis.fit_transposed(extra[nth].try_into().ok()?))?;
     let layer = Layer::of(call, [height.kernel, width.kernel], inputs)?;
-    let (input, outputs) = (input.data::<T>()?, layer.rescale.len());
+    let (input, outputs) = (input.data::<T>()?, layer.rescale.outputs());
     let out = call.output(13, &[batch, height.output, width.output, outputs])?.data::<T>()?;
     for (pixel, out) in out.chunks_exact_mut(outputs).enumerate() {
         let (line, x) = (pixel / width.output, pixel % width.output);

@@ -5,6 +5,10 @@
 //! `(integer - zero_point) × scale`, or if it has a table of 256 floats, for the entry at their byte.
 //! A result is multiplied by `inverse_scale`, rounded with ties to even, added to `zero_point`, and
 //! kept from `min` to `max`. Products of two integers are summed exactly, in `i64`.
+//!
+//! `rescale` has a row for each output, which turns such a sum into steps of the result. In `f32` it
+//! is a scale and an offset. In `i32` it is a bias and a [multiplier](crate::fixed::Multiplier), and
+//! in `i64` the same for a [wide](crate::fixed::Multiplier::apply_wide) sum.
 
 mod coding;
 mod convolution;
@@ -75,8 +79,7 @@ operators! {
     )
     .not_in_stock();
 
-    /// The weight is `i8`, as `[height, width, inputs of a group, outputs]`. `rescale` is
-    /// `[outputs, 2]`: a result's steps are `sum × scale + offset`.
+    /// The weight is `i8`, as `[height, width, inputs of a group, outputs]`.
     INT8_CONV2D = convolution!("quantized_int8_conv2d", "", convolution::direct::<i8>)
         .with_lead(|args, out| lead::<i8>(args, Form::Grouped, out));
     INT16_CONV2D = convolution!("quantized_int16_conv2d", "", convolution::direct::<i16>)
@@ -108,10 +111,10 @@ operators! {
     )
     .not_in_stock();
 
-    /// `[batch, rows, depth] × [batch, depth, columns]`. `ratio` is the steps that a sum of one makes.
+    /// `[batch, rows, depth] × [batch, depth, columns]`. One row of `rescale` may serve all columns.
     MATMUL = Operator::new(
         "arenite::quantized_matmul.out(Tensor input, Tensor other, int input_zero_point, \
-         int other_zero_point, float ratio, int zero_point, int min, int max, out Tensor out)",
+         int other_zero_point, Tensor rescale, int zero_point, int min, int max, out Tensor out)",
         rows::matmul,
     )
     .with_work(|call| work::matmul(call, 0, 8))
@@ -134,4 +137,8 @@ operators! {
         rows::softmax,
     )
     .not_in_stock();
+
+    /// To `i8`, from two in each byte, the low one first.
+    UNPACK_INT4 = Operator::new("arenite::unpack_int4.out(Tensor input, out Tensor out)", pointwise::unpack)
+        .not_in_stock();
 }

@@ -72,3 +72,13 @@ fn zip(
         },
     );
 }
+
+pub(super) fn unpack(call: &Call<'_>) -> Result {
+    let (packed, out) = (call.tensor(0)?.data::<i8>()?, call.output_as_is(1)?.data::<i8>()?);
+    expect_size(out.len().div_ceil(2), packed.len())?;
+    for (pair, &byte) in out.chunks_mut(2).zip(packed) {
+        pair[pair.len() - 1] = byte >> 4;
+        pair[0] = byte << 4 >> 4;
+    }
+    Ok(())
+}

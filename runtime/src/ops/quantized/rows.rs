@@ -1,6 +1,6 @@
 //! Operators that go through the rows of their operands.
 
-use super::coding::{Decoder, Encoder, level};
+use super::coding::{Decoder, Encoder, Rescale, level};
 use crate::linalg::{Real, Total, blocks};
 use crate::ops::dense::optional_data;
 use crate::ops::engine::{CHUNK, Elements, Result, expect_size, greater};
@@ -88,7 +88,10 @@ pub(super) fn matmul(call: &Call<'_>) -> Result {
     let ([batch, rows, depth], [other_batch, other_depth, columns]) = (left.dims()?, right.dims()?);
     expect_size(batch, other_batch).and(expect_size(depth, other_depth))?;
     let (left, right) = (Elements::of(&left)?, Elements::of(&right)?);
-    let (zero_points, encoder) = ([level(call, 2)?, level(call, 3)?], Encoder::at(call, 4)?);
+    let (zero_points, encoder) = ([level(call, 2)?, level(call, 3)?], Encoder::of_steps(call, 5)?);
+    let rescale = Rescale::at(call, 4)?;
+    let is_shared = rescale.outputs() == 1;
+    expect_size(if is_shared { 1 } else { columns }, rescale.outputs())?;
     let centered = |value: i16, nth: usize| i64::from(value) - i64::from(zero_points[nth]);
     let mut out = call.output(8, &[batch, rows, columns])?;
     for row in 0..if columns == 0 { 0 } else { batch * rows } {
@@ -103,7 +106,8 @@ pub(super) fn matmul(call: &Call<'_>) -> Result {
                 }
             }
             for (column, &sum) in block.zip(&*sums) {
-                out.set(row * columns + column, encoder.encode(sum as f32));
+                let steps = rescale.steps(if is_shared { 0 } else { column }, sum);
+                out.set(row * columns + column, encoder.encode(steps));
             }
         }
     }

@@ -27,7 +27,7 @@ pub(crate) type Rescale = [[f32; PANEL]; 2];
 /// An instruction set for integers. A value of this type proves that the CPU has it.
 pub(crate) trait Integers: Copy {
     /// [`PANEL`] lanes of 32 bits.
-    type Lanes: Copy;
+    type Lanes: bytemuck::Pod;
     /// How many `Lanes` the register file holds.
     const REGISTERS: usize;
 

@@ -12,6 +12,8 @@ const MARGIN: i32 = 512;
 /// [`Levels`], prepared for integers.
 pub(crate) struct Rounding {
     levels: Levels,
+    /// The zero point, and the lowest and the highest level.
+    pub(crate) integers: (i32, [i32; 2]),
     /// The steps from the lowest level to the zero point.
     pub(super) lift: i32,
     /// Words of four equal bytes: what takes the highest level, counted from the lowest, to 255, and
@@ -24,7 +26,8 @@ impl Rounding {
         let (zero_point, [min, max]) = levels.as_integers();
         let every_byte = |byte: i8| u32::from(byte as u8) * 0x0101_0101;
         let caps = [every_byte(!max.wrapping_sub(min)), every_byte(max.wrapping_add(1))];
-        Self { levels, lift: i32::from(zero_point) - i32::from(min), caps }
+        let integers = (zero_point.into(), [min.into(), max.into()]);
+        Self { levels, integers, lift: i32::from(zero_point) - i32::from(min), caps }
     }
 
     /// A core without an FPU takes hundreds of instructions for the floats, so they decide only

@@ -1,0 +1,52 @@
+//! Averages and interpolation of pixels.
+
+use super::word;
+use crate::ops::dense::EMPTY;
+use crate::ops::engine::{Result, to_index};
+use crate::ops::streaming::Form;
+use crate::{Call, Element};
+
+pub(super) fn average<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
+    let ((sweep, mut stream), min, max) =
+        (Form::Average.open::<T>(call)?, word(call, 5)?, word(call, 6)?);
+    sweep.for_each_pixel(&mut stream, |strip, input, out| {
+        let count = strip.taps().clamp(1, i32::MAX as usize) as i32;
+        for (channel, slot) in out.iter_mut().enumerate() {
+            let mut sum = 0_i32;
+            strip.for_each_tap(|start, _| sum = sum.wrapping_add(input[start + channel].into()));
+            *slot = (sum.wrapping_add(count / 2 * sum.signum()) / count).max(min).min(max).cast();
+        }
+    })
+}
+
+pub(super) fn bilinear<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
+    let ([batch, height, width, channels], input) =
+        (call.tensor(0)?.dims()?, call.tensor(0)?.data::<T>()?);
+    let places = |position| call.tensor(position)?.data::<i32>().map(|words| words.as_chunks().0);
+    let (rows, columns) = (places(1)?, places(2)?);
+    let out = call.output(3, &[batch, rows.len(), columns.len(), channels])?.data::<T>()?;
+    if channels == 0 {
+        return Err(EMPTY);
+    }
+    let taps = |&[before, after, distance]: &[i32; 3], size| -> Result<_> {
+        let distance = i64::from(distance as i16);
+        Ok([
+            (to_index(before.into(), size)?, 1024 - distance),
+            (to_index(after.into(), size)?, distance),
+        ])
+    };
+    for (pixel, out) in out.chunks_exact_mut(channels).enumerate() {
+        let (line, across) = (pixel / columns.len(), taps(&columns[pixel % columns.len()], width)?);
+        let (top, down) = (line / rows.len() * height, taps(&rows[line % rows.len()], height)?);
+        for (channel, slot) in out.iter_mut().enumerate() {
+            let corner = |nth: usize| {
+                let ((row, above), (column, beside)) = (down[nth / 2], across[nth % 2]);
+                let level: i32 = input[((top + row) * width + column) * channels + channel].into();
+                i64::from(level) * above * beside
+            };
+            let sum: i64 = (0..4).map(corner).sum();
+            *slot = ((sum + (sum.signum() << 19)) / (1 << 20)).cast();
+        }
+    }
+    Ok(())
+}
