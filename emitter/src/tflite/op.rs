@@ -20,8 +20,8 @@ pub(super) struct Op<'o, 'a> {
     pub(super) options: Options<'a>,
 }
 
-/// What a tensor's integers stand for. Micro computes with these as `f32`, or widens them first, and
-/// which it does decides the last bit of a multiplier.
+/// What a tensor's integers stand for. Micro widens scales before it makes a multiplier of them, which
+/// decides that multiplier's last bits.
 #[derive(Clone, Copy)]
 pub(super) struct Coding {
     pub(super) scale: f32,

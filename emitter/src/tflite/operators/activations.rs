@@ -111,7 +111,7 @@ fn rescale(op: &mut Op<'_, '_>, sides: [Multiplier; 2], [min, max]: [i32; 2]) ->
 }
 
 fn side(op: &Op<'_, '_>, slope: f32) -> Result<Multiplier> {
-    Ok(Multiplier::of((op.coding(0)?.scale * slope / op.result_coding()?.scale).into()))
+    Ok(Multiplier::of(op.coding(0)?.wide() * f64::from(slope) / op.result_coding()?.wide()))
 }
 
 /// A line on each side of zero.
@@ -255,8 +255,7 @@ fn rsqrt(op: &mut Op<'_, '_>) -> Result<ValueId> {
         return op.b.unary("rsqrt", x);
     }
     let (from, to, [min, max]) = (op.coding(0)?, op.result_coding()?, op.range()?);
-    let scale =
-        op.multipliers(&[Multiplier::of(f64::from(from.scale.sqrt() * to.scale).recip())])?;
+    let scale = op.multipliers(&[Multiplier::of((from.wide().sqrt() * to.wide()).recip())])?;
     op.b.call(
         "arenite::fixed_rsqrt",
         args![x, scale, from.zero_point, to.zero_point, min, max],

@@ -91,12 +91,11 @@ fn arithmetic(
         (2.0 * a.scale.max(b.scale), (1 << headroom(operation, op.is_wide(0)?)) as f32);
     let aligned = |last: f64| [a.wide() / f64::from(common), b.wide() / f64::from(common), last];
     let factors = match operation {
-        "add" => aligned(f64::from(common) / f64::from(room) / to.wide()),
-        "sub" => [a.scale / common, b.scale / common, common / (room * to.scale)].map(f64::from),
+        "add" | "sub" => aligned(f64::from(common) / f64::from(room) / to.wide()),
         "squared_difference" => {
             aligned(f64::from(common).powi(2) / f64::from(room * room * to.scale))
         }
-        "div" => [0.0, 0.0, (a.scale / (b.scale * to.scale)).into()],
+        "div" => [0.0, 0.0, a.wide() / (b.wide() * to.wide())],
         _ => [a.wide() / to.wide(), 0.0, a.wide() * b.wide() / to.wide()],
     };
     let (shapes, multipliers) = (

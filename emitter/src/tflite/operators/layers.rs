@@ -67,7 +67,7 @@ impl Weighted {
             // Only a linear layer with one scale heeds its weights' zero point.
             let zero_points =
                 zero_point.filter(|_| is_linear).map_or(Vec::new(), |it| vec![it as i8; outputs]);
-            let fixed = self.fixed_point(op, &scales, is_linear)?;
+            let fixed = self.fixed_point(op, &scales)?;
             let layer = Layer::new(kind(Weights { values, scales, zero_points }), [x]);
             return op.fixed_layer(
                 Layer { narrow: is_int4.then_some(Narrow::Nibbles), ..layer },
@@ -114,20 +114,11 @@ impl Weighted {
         op.clamp(y, self.bounds)
     }
 
-    /// Micro multiplies two lone scales in `f32`, and any others in `f64`.
-    fn fixed_point(
-        &self,
-        op: &mut Op<'_, '_>,
-        scales: &[f64],
-        is_lone: bool,
-    ) -> Result<FixedPoint> {
+    fn fixed_point(&self, op: &mut Op<'_, '_>, scales: &[f64]) -> Result<FixedPoint> {
         let [input, _, bias] = self.operands;
         let (from, to) = (op.coding(input)?, op.result_coding()?);
-        let product = |scale: f64| {
-            if is_lone { (from.scale * scale as f32).into() } else { from.wide() * scale }
-        };
         let multipliers =
-            scales.iter().map(|&scale| Multiplier::of(product(scale) / to.wide())).collect();
+            scales.iter().map(|&scale| Multiplier::of(from.wide() * scale / to.wide())).collect();
         let (bias, sums_in_words) = match op.has(bias) {
             true => (op.constant(bias)?.to_vec()?, op.tensor(bias)?.dtype()? == DType::I32),
             false => (Vec::new(), self.sums_in_words),
@@ -298,7 +289,7 @@ fn product(op: &mut Op<'_, '_>, weighted: &Weighted, mut factors: [ValueId; 2]) 
     }
     let ty = left.with_dims([Dim::product(&batch), left.dim(-2)?, right.dim(-1)?]);
     let y = if op.is_quantized(0)? {
-        let fixed = weighted.fixed_point(op, &[op.coding(1)?.wide()], true)?;
+        let fixed = weighted.fixed_point(op, &[op.coding(1)?.wide()])?;
         op.fixed_layer(Layer::new(Kind::MatMul, factors), fixed, weighted.bounds, &ty.bounds())?
     } else {
         let (y, bias) = (

@@ -111,7 +111,7 @@ fn lstm_multipliers(op: &Op<'_, '_>) -> Result<Vec<Multiplier>> {
             let (scale, _) = weights.ok_or_else(|| {
                 unsupported!("each of its weights needs one scale, and no zero point")
             })?;
-            multipliers.push(Multiplier::of(f64::from(op.coding(input)?.scale * scale) * 4096.0));
+            multipliers.push(Multiplier::of(op.coding(input)?.wide() * f64::from(scale) * 4096.0));
         }
     }
     multipliers.extend(

@@ -207,6 +207,8 @@ fn pad(op: &mut Op<'_, '_>, margins: &[i64]) -> Result<ValueId> {
             op.constant(2)?.to_vec::<f64>()?.first().copied().unwrap_or(0.0).into()
         }
         true => op.int(2)?.into(),
+        // Micro pads this one with the integer 0, whatever that stands for.
+        false if op.operator.name == "SPACE_TO_BATCH_ND" => 0.into(),
         false => op.output(0)?.ty()?.quantized.map_or(0, |it| it.zero_point).into(),
     };
     op.b.call(

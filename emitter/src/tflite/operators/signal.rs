@@ -143,7 +143,12 @@ fn transform(op: &mut Op<'_, '_>, is_inverse: bool) -> Result<ValueId> {
         _ => Constant::new(&shape, &parts.map(|part| part as f32).collect::<Vec<_>>())?,
     };
     let args = args![x, op.b.constant(twiddles), is_inverse];
-    op.b.call("arenite::signal_fft", args, ending(&outer, if is_inverse { len } else { len + 2 }))
+    let y = op.b.call(
+        "arenite::signal_fft",
+        args,
+        ending(&outer, if is_inverse { len } else { len + 2 }),
+    )?;
+    if is_inverse && outer.dtype.is_float() { op.b.mul(y, (len as f64).recip()) } else { Ok(y) }
 }
 
 fn subtract_noise(op: &mut Op<'_, '_>) -> Result<Vec<ValueId>> {
