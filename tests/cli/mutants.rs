@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
+use arenite::FileKind;
 use arenite::emitter::{ImportOptions, Options, Target};
 
 use crate::common::quick;
@@ -103,7 +104,7 @@ fn find_originals(folder: &Path, found: &mut Vec<PathBuf>) {
     for path in paths {
         let copies = match extension(&path) {
             "pte" | "pt2" => 4,
-            "bpte" | "ptd" => 20,
+            "bpte" | "ptd" | "tflite" => 20,
             "npz" | "npy" | "csv" => 1,
             _ => 0,
         };
@@ -132,7 +133,7 @@ impl<'p> Original<'p> {
         let random = &mut Mutator::new(!round).random;
         let (path, mut options) = (&paths[random.below(paths.len())], quick());
         options.target = TARGETS[random.below(3)].1;
-        let made = (extension(path) == "pt2" && random.below(3) == 0)
+        let made = (matches!(extension(path), "pt2" | "tflite") && random.below(3) == 0)
             .then(|| compiled(path, &options))
             .flatten();
         let program =
@@ -164,7 +165,9 @@ impl<'p> Original<'p> {
                 let data = std::slice::from_ref(&data);
                 let made = status(&format!("{compile} -o made"), data) == 0;
                 // The other subcommands would only compile an export again.
-                let program = if made && self.bytes.starts_with(b"PK") { "made" } else { "mutant" };
+                let is_source =
+                    matches!(FileKind::of(&self.bytes), FileKind::Export | FileKind::TfLite);
+                let program = if made && is_source { "made" } else { "mutant" };
                 let view = ["", "--json", "--html /dev/null --trace /dev/null"][turn / 6 % 3];
                 status(&format!("inspect {program} {view}"), data);
                 status(&format!("verify {program}"), data);
@@ -187,7 +190,8 @@ fn compiled(export: &Path, options: &Options) -> Option<Vec<u8>> {
 /// An intact export is compiled once. To do it for each mutant would use up a batch's time.
 fn program_beside(path: &Path) -> PathBuf {
     let made = || {
-        fs::write("own.pte", compiled(&beside(path, "model.pt2")?, &quick())?).unwrap();
+        let source = beside(path, "model.pt2").or_else(|| beside(path, "model.tflite"))?;
+        fs::write("own.pte", compiled(&source, &quick())?).unwrap();
         Some("own.pte".into())
     };
     let found = beside(path, "model.pte").or_else(|| beside(path, "stock.pte"));

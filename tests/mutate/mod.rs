@@ -58,7 +58,9 @@ impl Mutator {
 
     fn change(&mut self, bytes: &mut Vec<u8>) {
         match FileKind::of(bytes) {
-            FileKind::Program | FileKind::Weights => flatbuffer::change(bytes, self),
+            FileKind::Program | FileKind::Weights | FileKind::TfLite => {
+                flatbuffer::change(bytes, self)
+            }
             FileKind::Export | FileKind::Arrays | FileKind::Checkpoint
                 if bytes.starts_with(b"PK") =>
             {

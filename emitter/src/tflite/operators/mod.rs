@@ -2,6 +2,7 @@
 
 mod activations;
 mod arithmetic;
+mod compressed;
 mod control;
 mod detection;
 mod indexing;
@@ -24,6 +25,7 @@ use crate::graph::ValueId;
 const FAMILIES: &[(&[Entry], bool)] = &[
     (activations::ALL, false),
     (arithmetic::ALL, false),
+    (compressed::ALL, true),
     (control::ALL, true),
     (detection::ALL, false),
     (indexing::ALL, true),

@@ -131,10 +131,11 @@ fn svdf(op: &mut Op<'_, '_>) -> Result<ValueId> {
     if op.is_quantized(0)? {
         let [from, weights, time, kept, to] =
             [op.coding(0)?, op.coding(1)?, op.coding(2)?, op.coding(4)?, op.result_coding()?];
-        let factors = [from.scale * weights.scale / kept.scale, kept.scale * time.scale / to.scale];
+        let factors =
+            [from.wide() * weights.wide() / kept.wide(), kept.wide() * time.wide() / to.wide()];
         let bias =
             bias.map_or_else(|| op.b.full(TensorType::new(DType::I32, [result.dim(1)?]), 0), Ok)?;
-        let multipliers = op.multipliers(&factors.map(|it| Multiplier::of(it.into())))?;
+        let multipliers = op.multipliers(&factors.map(Multiplier::of))?;
         let args = args![
             state,
             x,
