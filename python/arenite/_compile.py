@@ -58,8 +58,8 @@ def compile(
     """Compiles an export, or plans a program anew, as `arenite compile` does.
 
     Args:
-        source: An `ExportedProgram`, or the path or the bytes of a `.pt2` or a `.pte`. A mapping
-            gives the export of each method.
+        source: An `ExportedProgram`, or the path or the bytes of a `.pt2`, a `.tflite` or a
+            `.pte`. A mapping gives the export of each method.
         target: "portable" also runs on ExecuTorch, "host" takes the least time, and "mcu" the
             least RAM and flash.
         bounds: Upper bounds for sizes that the export leaves open, such as `{"x:0": 16}`.
@@ -93,7 +93,7 @@ def load(
     threads: int = 1,
     max_steps: int | None = None,
 ) -> Program:
-    """Opens a `.pte` or a `.bpte`, or compiles an export for "host", as `arenite run` does.
+    """Opens a `.pte` or a `.bpte`, or compiles a model for "host", as `arenite run` does.
 
     A program whose memory plan can corrupt a value is repaired in memory, with a warning.
 

@@ -156,3 +156,15 @@ def test_the_command_has_its_exit_statuses(tmp_path):
     np.savez(tmp_path / "wrong.npz", np.zeros((8, 8), np.float32), out0=np.int64(-1))
     assert command("run", DIGITS, "--calls", tmp_path / "wrong.npz").returncode == 1
     assert command("frobnicate").returncode == 2
+
+
+def test_a_tflite_gives_micros_answers_and_its_state_can_be_read_and_set():
+    folder = FORMS.parent / "tflite/recurrent_int8"
+    (first, _), (second, wanted), *_ = recorded(folder)
+    program = arenite.load((folder / "model.tflite").read_bytes())
+    program(*first)
+    saved = program.state()
+    assert_close(program(*second), wanted)
+    program.reset()
+    program.set_state(saved)
+    assert_close(program(*second), wanted)

@@ -1,4 +1,4 @@
-//! The flags that say how to compile a `.pt2`. Every subcommand that takes one has them.
+//! The flags that say how to compile a model. Every subcommand that takes one has them.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::{Result, terminal};
 
 #[derive(clap::Args)]
 pub(super) struct CompileFlags {
-    /// What to compile a .pt2 for [default: portable for `compile`, mcu for `embed`, else host]
+    /// What to compile a model for [default: portable for `compile`, mcu for `embed`, else host]
     #[arg(long)]
     target: Option<TargetName>,
     /// An upper bound for a size that the .pt2 leaves open, such as x:0=16 for input x's first dimension; may be repeated

@@ -13,7 +13,7 @@ use crate::Embedding;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .pte, or a .pt2 to compile first
+    /// A .pte, or a .pt2 or .tflite to compile first
     #[arg(value_name = "PROGRAM")]
     source: PathBuf,
     /// Where to write the source. A .c file gets a .h file beside it

@@ -23,7 +23,7 @@ macro_rules! examples {
     "\n\nExit status: 0 fine, 1 a finding, 2 bad input or usage."
 ))]
 pub(super) enum Command {
-    /// Compile a PyTorch export into a program, or repair a program
+    /// Compile a PyTorch export or a .tflite into a program, or repair a program
     #[command(after_help = examples!(
         "arenite compile model.pt2 -o model.pte",
         "arenite compile model.pt2 -o model.pte --target mcu --bank sram=256K",
@@ -58,7 +58,7 @@ pub(super) enum Command {
     Bench(bench::Args),
     /// Write a program as Rust or C source for a firmware
     #[command(after_help = examples!(
-        "arenite embed model.pt2 -o model.rs --ram 64K",
+        "arenite embed model.tflite -o model.rs --ram 64K",
         "arenite embed model.pt2 -o model.c --bank dtcm=64K --section dtcm=.dtcm",
     ))]
     Embed(embed::Args),

@@ -25,11 +25,11 @@ use crate::{Error, Text, write_atomically};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Embedding {
-    /// A `.pte`, or a `.pt2` to compile first.
+    /// A `.pte`, or a `.pt2` or `.tflite` to compile first.
     pub source: PathBuf,
-    /// How to read a `.pt2`.
+    /// How to read a model.
     pub import: ImportOptions,
-    /// How to compile a `.pt2`. The target starts as [`Target::Mcu`].
+    /// How to compile a model. The target starts as [`Target::Mcu`].
     pub options: Options,
     /// The method that the source loads: by default the only one, or else `forward`. The memory
     /// and the operators are enough for any of the program's methods.

@@ -20,7 +20,7 @@ fn a_compiled_program_gives_pytorchs_answers_on_every_target() {
 #[test]
 fn quantized_io_is_refused_for_a_float_model() {
     let folder = Folder::with(&["pt2_non_persistent"]);
-    folder.refuses(&format!("{COMPILE} --quantized-io")).saying(&["quantize it with PT2E"]);
+    folder.refuses(&format!("{COMPILE} --quantized-io")).saying(&["quantize it first"]);
     assert!(!folder.path("out.pte").exists());
 }
 

@@ -25,5 +25,6 @@ mod outputs;
 mod repair;
 mod sample;
 mod stopping;
+mod tflite;
 mod tracing;
 mod verify;

@@ -1,4 +1,4 @@
-"""Writes the golden programs that a format version lacks, with PyTorch's answers.
+"""Writes the golden programs that a format version lacks, with PyTorch's or Micro's answers.
 
 Usage: make_golden.py ARENITE FOLDER
 
@@ -7,6 +7,7 @@ A folder that exists is left alone: its programs stand for those that users hold
 
 import copy
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,12 @@ from torch import Tensor, nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 SHAPE = (1, 3, 12, 12)
+OPS = torch.ops.quantized_decomposed
+TFLITE = Path(__file__).parent.parent / "fixtures" / "tflite"
+TFLITE_TARGETS = {"layers_int8": ["host", "mcu"]} | dict.fromkeys(
+    "layers_int16 functions_int8 functions_int16 movement_int8 recurrent_float32 recurrent_int8 recurrent_int16 signal detection".split(),
+    ["mcu"],
+)
 
 
 class Vision(nn.Module):
@@ -61,6 +68,38 @@ class Everything(nn.Module):
         return self.memory.clone()
 
 
+class Rounded(nn.Module):
+    """The layers that have a general integer operator, side by side, each between two roundings."""
+
+    def __init__(self, dtype: torch.dtype, step: float) -> None:
+        super().__init__()
+        limits = torch.iinfo(dtype)
+        self.coding = (step, 0, limits.min, limits.max, dtype)
+        self.register_buffer("weight", torch.randint(-127, 127, (3, 1, 3, 3), dtype=torch.int8))
+        self.register_buffer("wide", torch.randint(-127, 127, (6, 1, 3, 3), dtype=torch.int8))
+
+    def round(self, x: Tensor) -> Tensor:
+        return OPS.dequantize_per_tensor(OPS.quantize_per_tensor(x, *self.coding), *self.coding)
+
+    def forward(self, image: Tensor) -> Tensor:
+        x = self.round(image[..., :4, :4])
+        weight, wide = (OPS.dequantize_per_tensor(it, 0.002, 0, -127, 127, torch.int8) for it in (self.weight, self.wide))
+        results = [
+            F.conv2d(x, wide, groups=3),
+            F.conv_transpose2d(x, weight, stride=2),
+            x @ x,
+            x * self.round(x[:, :1]),
+            x.tanh(),
+            x.softmax(-1),
+            F.layer_norm(x, [4]),
+            F.avg_pool2d(x, 2),
+            F.max_pool2d(x, 2),
+            F.adaptive_avg_pool2d(x, 3),
+            F.interpolate(x, scale_factor=2, mode="bilinear"),
+        ]
+        return torch.cat([self.round(y).flatten() for y in results])
+
+
 def quantized(module: nn.Module, images: list[Tensor]) -> tuple[nn.Module, float]:
     """The module in int8, and the step between its outputs."""
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True)
@@ -73,7 +112,7 @@ def quantized(module: nn.Module, images: list[Tensor]) -> tuple[nn.Module, float
     return module, dequantize.args[1]
 
 
-def write(folder: Path, module: nn.Module, images: list[Tensor], atol: float) -> None:
+def write(folder: Path, module: nn.Module, images: list[Tensor], atol: float, targets: list[str]) -> None:
     if folder.exists():
         return
     folder.mkdir(parents=True)
@@ -90,18 +129,29 @@ def write(folder: Path, module: nn.Module, images: list[Tensor], atol: float) ->
             for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
                 node.meta.pop("stack_trace", None)
         torch.export.save(program, export.name)
-        for target in ("portable", "host", "mcu"):
-            options = ("-o", folder / f"{target}.pte", "--target", target)
-            subprocess.run([sys.argv[1], "compile", export.name, *options], check=True)
+        compile_into(folder, Path(export.name), targets)
+
+
+def compile_into(folder: Path, source: Path, targets: list[str]) -> None:
+    for target in targets:
+        options = ("-o", folder / f"{target}.pte", "--target", target)
+        subprocess.run([sys.argv[1], "compile", source, *options], check=True)
 
 
 @torch.no_grad()
 def main() -> None:
     torch.manual_seed(0)
     images = [torch.randn(SHAPE) + shift for shift in (1, -1, 0.5)]
-    write(Path(sys.argv[2]) / "float", Everything().eval(), images, 1e-4)
+    root, every = Path(sys.argv[2]), ["portable", "host", "mcu"]
+    write(root / "float", Everything().eval(), images, 1e-4, every)
     module, step = quantized(Vision().eval(), images)
-    write(Path(sys.argv[2]) / "int8", module, images, 1.1 * step)
+    write(root / "int8", module, images, 1.1 * step, every)
+    for name, dtype, step in [("int8", torch.int8, 0.05), ("int16", torch.int16, 0.001)]:
+        write(root / f"rounded_{name}", Rounded(dtype, step), images, 1.1 * step, ["mcu"])
+    for name, targets in TFLITE_TARGETS.items():
+        if not (folder := root / f"tflite_{name}").exists():
+            shutil.copytree(TFLITE / name, folder, ignore=shutil.ignore_patterns("*.tflite"))
+            compile_into(folder, TFLITE / name / "model.tflite", targets)
 
 
 if __name__ == "__main__":

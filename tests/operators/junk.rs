@@ -8,7 +8,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use crate::invocation::{Arg, Array, Invocation, all_operators};
 use crate::samples::SAMPLES;
-use crate::{fused, leads};
+use crate::{fused, golden, leads};
 
 const INTEGERS: &[i64] = &[
     0,
@@ -182,7 +182,7 @@ fn no_operator_panics_on_random_arguments() {
 fn no_operator_panics_when_a_good_call_is_spoiled() {
     let mut junk = Junk::new();
     let sampled = SAMPLES.iter().flat_map(|sample| [&sample.call; 10]).cloned();
-    let ours = leads::good_calls().chain(fused::good_calls());
+    let ours = leads::good_calls().chain(fused::good_calls()).chain(golden::good_calls());
     let calls = sampled.chain(ours.flat_map(|call| vec![call; 100])).map(|mut call| {
         for _ in 0..=junk.below(2) {
             let position = junk.below(call.args.len());

@@ -141,7 +141,7 @@ fn a_residual_network_is_never_reordered_and_has_no_float_inside() {
     assert_eq!(
         calls(&graph, &shape),
         "quantize int8_conv2d int8_depthwise_conv2d int8_add int8_max_pool2d int8_avg_pool2d \
-         int8_avg_pool2d int8_linear dequantize"
+         quantized_adaptive_avg_pool2d int8_linear dequantize"
     );
 }
 
@@ -160,16 +160,41 @@ fn a_weight_may_have_one_scale_and_the_rows_may_be_dynamic() {
 }
 
 #[test]
-fn what_has_no_integer_kernel_stays_in_floats() {
+fn what_has_no_tuned_kernel_has_a_general_one() {
     let off_center = graph(floats(&[2, 7]), (0.125, 0), |b, x| {
         let parameters = parameters(b, &[3, 7], 1)?;
         linear(b, x, parameters)
     });
-    assert_eq!(calls(&off_center, &[2, 7]), "quantize dequantize linear quantize dequantize");
+    assert_eq!(calls(&off_center, &[2, 7]), "quantize quantized_int8_conv2d dequantize");
     let grouped = graph(floats(&[1, 4, 5]), (0.125, 0), |b, x| conv(b, x, [4, 3, 1, 1, 2]));
-    assert_eq!(calls(&grouped, &[1, 4, 5]), "quantize dequantize convolution quantize dequantize");
-    let clamped = graph(floats(&[9]), INPUT, |b, x| b.unary("relu", x));
-    assert_eq!(calls(&clamped, &[9]), "quantize dequantize relu quantize dequantize");
+    assert_eq!(calls(&grouped, &[1, 4, 5]), "quantize quantized_int8_conv2d dequantize");
+    let product = graph(floats(&[6, 6]), (0.5, 3), |b, x| b.call("mm", args![x, x], b.ty(x)?));
+    assert_eq!(calls(&product, &[6, 6]), "quantize quantized_matmul dequantize");
+    let broadcast = graph(floats(&[6, 1]), (0.25, 3), |b, x| {
+        let row = b.view(x, [1, 6])?;
+        b.mul(x, row)
+    });
+    assert_eq!(calls(&broadcast, &[6, 1]), "quantize quantized_binary dequantize");
+}
+
+#[test]
+fn any_function_of_one_tensor_is_one_table() {
+    let graph = graph(floats(&[300]), (0.03125, -20), |b, x| {
+        let (size, kept) = (b.unary("abs", x)?, b.pointwise("hardtanh", args![x, -1, 0.5])?);
+        b.mul(size, kept)
+    });
+    assert_eq!(calls(&graph, &[300]), "quantize quantized_lookup dequantize");
+}
+
+#[test]
+fn a_layer_that_stays_in_floats_is_reported_or_refused() {
+    let graph = graph(floats(&[9]), (0.25, 0), |b, x| b.call("cumsum", args![x, 0], b.ty(x)?));
+    assert_eq!(calls(&graph, &[9]), "quantize dequantize cumsum quantize dequantize");
+    let mut options = Options { target: Target::Mcu, ..Options::default() };
+    let compiled = compile([("forward", graph.clone())], &options).unwrap();
+    assert!(compiled.warnings()[0].to_string().contains("72 bytes"), "{:?}", compiled.warnings());
+    options.require_integer = true;
+    assert!(compile([("forward", graph)], &options).err().unwrap().to_string().contains("no integer kernel"));
 }
 
 #[test]
