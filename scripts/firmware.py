@@ -26,10 +26,12 @@ M4_BINARIES = TARGET_DIR / "thumbv7em-none-eabihf/release"
 
 # Models with figures in the manual. Each is linked alone, so that its flash is its own.
 TITLES = {
-    "ds_cnn_int8": "Keyword spotting, int8",
-    "resnet8_int8": "ResNet-8, int8",
-    "mobilenet_v1_int8": "Visual wake words, int8",
-    "autoencoder_int8": "Anomaly detection, int8",
+    "keyword_spotting": "Keyword spotting, int8",
+    "resnet8": "ResNet-8, int8",
+    "visual_wake_words": "Visual wake words, int8",
+    "anomaly_detection": "Anomaly detection, int8",
+    "okay_nabu": "Streaming wake word, int8",
+    "ds_cnn_int8": "Keyword spotting from PyTorch, int8",
     "streaming_gru": "Streaming GRU, float",
     "cond_siblings_state": "Two conds and state, float",
     "digits": "The sample, float",

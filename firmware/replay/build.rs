@@ -1,4 +1,4 @@
-//! Embeds each model that is at hand, with the calls that PyTorch answered for it.
+//! Embeds each model that is at hand, with the calls that PyTorch or TensorFlow Lite Micro answered for it.
 //!
 //! `MODELS` narrows the list to the names in it. `CORPUS` is the reference corpus's folder.
 
@@ -11,10 +11,13 @@ use arenite::{Array, Calls, Embedding, Tolerance};
 
 /// Folders of the corpus. Those that `../models` has too are taken from there.
 const CASES: &[&str] = &[
+    "tflite/models/keyword_spotting",
+    "tflite/models/resnet8",
+    "tflite/models/visual_wake_words",
+    "tflite/models/anomaly_detection",
+    "tflite/models/okay_nabu",
     "models/ds_cnn_int8",
     "models/resnet8_int8",
-    "models/mobilenet_v1_int8",
-    "models/autoencoder_int8",
     "models/streaming_gru",
     "models/streaming_tcn",
     "aliasing/cond_siblings",
@@ -33,7 +36,8 @@ fn main() -> Result<()> {
     for case in CASES {
         let name = case.rsplit('/').next().unwrap_or(case);
         let ours = Path::new("../models").join(name);
-        known.push((name, if ours.exists() { ours } else { corpus.join(case) }.join("model.pt2")));
+        let file = if case.starts_with("tflite") { "model.tflite" } else { "model.pt2" };
+        known.push((name, if ours.exists() { ours } else { corpus.join(case) }.join(file)));
     }
 
     if let Ok(wanted) = env::var("MODELS") {

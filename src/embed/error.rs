@@ -15,7 +15,9 @@ pub enum EmbedError {
         arenas + tables + scratch - limit
     )]
     DoesNotFit { arenas: u64, tables: u64, scratch: u64, limit: u64 },
-    #[error("it is already compiled, so its banks and its ends are fixed; embed the model's .pt2 or .tflite")]
+    #[error(
+        "it is already compiled, so its banks and its ends are fixed; embed the model's .pt2 or .tflite"
+    )]
     AlreadyCompiled,
     #[error("{0}; make a program that a firmware can hold with `arenite compile`")]
     Unsuitable(&'static str),

@@ -46,9 +46,14 @@ fn each_subcommand_knows_a_model_by_its_content() {
 fn the_c_array_of_a_model_gives_the_same_program() {
     let folder = case("float_ends");
     let model = folder.read("model.tflite");
-    let rows = model.chunks(12).map(|row| row.iter().map(|byte| format!(" {byte:#04x},")).collect());
+    let rows =
+        model.chunks(12).map(|row| row.iter().map(|byte| format!(" {byte:#04x},")).collect());
     let rows: Vec<String> = rows.collect();
-    let source = format!("unsigned char model[] = {{\n{}\n}};\nunsigned int model_len = {};\n", rows.join("\n"), model.len());
+    let source = format!(
+        "unsigned char model[] = {{\n{}\n}};\nunsigned int model_len = {};\n",
+        rows.join("\n"),
+        model.len()
+    );
     let from_windows = format!("\u{feff}{}", source.replace('\n', "\r\n"));
     let from_powershell = from_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     folder.succeeds("compile model.tflite -o plain.pte");
@@ -94,7 +99,9 @@ fn reset_restores_what_a_model_initializes() {
 #[test]
 fn quantized_io_drops_the_conversions_and_reports_their_scales() {
     let folder = case("float_ends");
-    folder.succeeds("compile model.tflite -o model.pte --target mcu --quantized-io").printing(&["0.03125", "0.0625"]);
+    folder
+        .succeeds("compile model.tflite -o model.pte --target mcu --quantized-io")
+        .printing(&["0.03125", "0.0625"]);
     let listing = folder.succeeds("inspect model.pte").printing(&["int8[1, 16]", "int8[1, 4]"]);
     assert!(!listing.stdout.contains("float32"), "{}", listing.stdout);
 }

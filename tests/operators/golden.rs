@@ -16,9 +16,15 @@ fn arg(method: &MethodMeta<'_>, value: usize) -> Arg {
     match method.value(value).unwrap() {
         Value::Scalar(number) => Arg::Number(number),
         Value::Str(text) => Arg::Text(text.into()),
-        Value::Ints(items) | Value::Tensors(items) => Arg::List(items.iter().map(|item| arg(method, item)).collect()),
+        Value::Ints(items) | Value::Tensors(items) => {
+            Arg::List(items.iter().map(|item| arg(method, item)).collect())
+        }
         Value::Tensor(tensor) => match method.program().tensor_data(&tensor).unwrap() {
-            Some(bytes) => Arg::Tensor(Array { dtype: tensor.dtype(), shape: tensor.shape().to_vec(), bytes: bytes.into() }),
+            Some(bytes) => Arg::Tensor(Array {
+                dtype: tensor.dtype(),
+                shape: tensor.shape().to_vec(),
+                bytes: bytes.into(),
+            }),
             None => noise(tensor.dtype(), &tensor.shape(), 100.0),
         },
         _ => Arg::None,
@@ -40,7 +46,10 @@ pub(crate) fn good_calls() -> impl Iterator<Item = Invocation> {
             let name = method.operator(operator).unwrap();
             let operator = all_operators().find(|it| it.name_and_overload() == name).unwrap();
             let args = args.iter().take(operator.parameters().count());
-            let dtypes = args.clone().filter_map(|it| method.value(it).unwrap().tensor()).map(|it| it.dtype().to_string());
+            let dtypes = args
+                .clone()
+                .filter_map(|it| method.value(it).unwrap().tensor())
+                .map(|it| it.dtype().to_string());
             if operator.name().starts_with("arenite::") {
                 let call = || Invocation::new(operator, args.map(|it| arg(&method, it)).collect());
                 calls.entry((operator.name(), dtypes.collect::<String>())).or_insert_with(call);

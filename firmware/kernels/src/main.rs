@@ -12,18 +12,21 @@ mod simd {
     pub(crate) mod integer;
     pub(crate) mod quads;
 }
+#[path = "../../../runtime/src/fixed.rs"]
+#[allow(unused, reason = "only its multiplier is needed")]
+mod fixed;
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 use semihosting::{println, process};
 use simd::integer::Levels;
-use simd::quads::{self, BLOCK, Quad, Rescale, Rounding, Staged, Sums, plain};
+use simd::quads::{self, BLOCK, Multipliers, Quad, Rescale, Rounding, Staged, Sums, plain};
 
 const ROUNDS: usize = 2_000;
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
     let mut dice = Dice(0x9E37_79B9);
-    for check in [stage, multiply, dot, depthwise, requantize] {
+    for check in [stage, multiply, dot, depthwise, requantize, requantize_fixed] {
         (0..ROUNDS).for_each(|_| check(&mut dice));
     }
     println!("The DSP loops give the bits of the plain ones, in {ROUNDS} rounds each.");
@@ -105,6 +108,32 @@ fn requantize(dice: &mut Dice) {
     for (at, slot) in want[start..][..len].iter_mut().enumerate() {
         let ([scales, offsets], lane) = (rescale[at / 4], at % 4);
         *slot = levels.nearest(sums[at / 4][lane] as f32 * scales[lane] + offsets[lane]);
+    }
+    assert_eq!(got, want);
+}
+
+fn requantize_fixed(dice: &mut Dice) {
+    let [zero_point, one, other] = dice.bytes::<[i8; 3]>();
+    let (min, max) = (one.min(other), one.max(other));
+    let rounding = Rounding::new(Levels::new(zero_point, [min, max]).unwrap());
+    let sums: Sums = dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> (2 + dice.below(28))));
+    let rows = [(); BLOCK].map(|()| {
+        let [bias, mantissa] = dice.bytes::<[i32; 2]>();
+        // A power of two makes ties.
+        let mantissa = [mantissa & i32::MAX, 0][dice.below(2)] | 1 << 30;
+        match dice.below(100) {
+            0 => [bias >> 8, mantissa, 0],
+            1..5 => [bias, 0, 0],
+            _ => [bias >> (2 + dice.below(28)), mantissa, -1 - dice.below(31) as i32],
+        }
+    });
+    let (start, len) = (4 + dice.misalignment(), 4 * dice.below(BLOCK / 4) + dice.misalignment());
+    let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
+    let [got, want] = [&mut got, &mut want].map(|quads| bytemuck::cast_slice_mut::<_, i8>(quads));
+    quads::requantize_fixed(&sums, Multipliers::new(&rows), &rounding, &mut got[start..][..len]);
+    for ((slot, sum), [bias, mantissa, shift]) in want[start..][..len].iter_mut().zip(sums.as_flattened()).zip(rows) {
+        let steps = fixed::Multiplier { mantissa, shift }.apply(sum.wrapping_add(bias));
+        *slot = (steps + i32::from(zero_point)).clamp(min.into(), max.into()) as i8;
     }
     assert_eq!(got, want);
 }

@@ -1,4 +1,4 @@
-//! A tensor as PyTorch had it. Floats stand for the integers of a quantized input or output.
+//! A tensor as it was recorded. Floats may stand for the integers of a quantized input or output.
 
 use arenite_runtime::{DType, Method, RunError};
 
@@ -19,7 +19,7 @@ impl Recorded {
     pub(crate) fn write(&self, method: &mut Method<'_>, position: usize) -> Result<(), RunError> {
         let quantization = method.meta().input_quantization(position);
         let input = method.input_mut(position, self.shape)?.bytes();
-        match quantization {
+        match quantization.filter(|_| self.dtype == DType::F32) {
             Some(quantization) => {
                 for (byte, value) in input.iter_mut().zip(floats(self.bytes)) {
                     *byte = quantization.quantize(value).cast_unsigned();

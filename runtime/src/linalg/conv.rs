@@ -85,7 +85,9 @@ impl Conv {
                     }
                     terms += self.group_inputs;
                     if terms >= SHORT {
-                        (total, terms) = (T::add(total, core::mem::take(&mut sum)), 0);
+                        // Opaque, or the compiler adds at each tap, and then drops the result.
+                        let part = core::hint::black_box(core::mem::take(&mut sum));
+                        (total, terms) = (T::add(total, part), 0);
                     }
                 }
             }

@@ -32,7 +32,8 @@ pub(crate) use norm::{Moments, Standardizer};
 pub(crate) use number::{Number, Real};
 pub(crate) use pool::{Divisor, Pool};
 pub(crate) use softmax::Softmax;
-pub(crate) use sum::Total;
+pub use sum::MOST_IN_LANES;
+pub(crate) use sum::{Total, sum_in_lanes};
 pub(crate) use transpose::Transpose;
 pub(crate) use window::{Axis, Window};
 

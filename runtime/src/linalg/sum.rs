@@ -80,3 +80,17 @@ fn sum_of_block<T: Number<Sum: Real>>(values: &[T], term: impl Fn(T::Sum) -> T::
     let sum = (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]);
     rest.iter().fold(sum, |sum, value| sum + term(value.widen()))
 }
+
+/// The most terms that PyTorch sums as [`sum_in_lanes`] does.
+pub const MOST_IN_LANES: usize = 511;
+
+/// As PyTorch's `mean` does: in four vectors of eight lanes, or of one if there are fewer terms.
+pub(crate) fn sum_in_lanes(terms: &mut dyn Iterator<Item = f32>, count: usize) -> f32 {
+    let (lanes, mut sums) = (if count < 8 { 1 } else { 8 }, [0.0; 8 * 4]);
+    let (vectors, unrolled) = (count / lanes, count / lanes / 4 * 4);
+    for nth in 0..vectors * lanes {
+        let vector = if nth / lanes < unrolled { nth / lanes % 4 } else { 0 };
+        sums[nth % lanes * 4 + vector] += terms.next().unwrap_or(0.0);
+    }
+    sums.as_chunks::<4>().0.iter().fold(terms.sum(), |sum, lane| sum + lane.iter().sum::<f32>())
+}

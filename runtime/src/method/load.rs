@@ -123,7 +123,7 @@ fn locate<'a>(
     if let Some(place) = tensor.allocation().filter(|_| len > 0) {
         let bytes = arenas.get(place.arena).and_then(|arena| arena.part(place.offset, len));
         let bytes = bytes.filter(|_| place.offset % width as u64 == 0);
-        return bytes.ok_or(LoadError::Malformed("a tensor is misaligned or outside its arena"));
+        return bytes.ok_or(LoadError::Malformed("a tensor is misaligned or out of bounds"));
     }
     match meta.program().tensor_data(tensor)? {
         _ if len == 0 => Ok(Region::writable(&mut [])),

@@ -1,8 +1,6 @@
 //! Which state a call that ends early may have left half-way between two values.
 
 use super::Method;
-#[cfg(not(feature = "std"))]
-use crate::format::Value;
 
 impl Method<'_> {
     /// Spoils the state that any instruction up to this one writes.
@@ -19,19 +17,12 @@ impl Method<'_> {
         }
     }
 
-    /// Spoils all the state, since telling which was written would cost every firmware flash. A
-    /// foreign program does not mark its state, so any of its tensors may be some.
+    /// Without `std` all state is spoiled, since telling which was written would cost every firmware
+    /// flash. A foreign program does not mark its state, so any of its tensors may be some.
     #[cfg(not(feature = "std"))]
-    pub(super) fn spoil_state(&mut self, _reached: usize) {
-        let is_foreign = !self.meta.program().is_made_by_arenite();
-        for index in 0..self.meta.values().len() {
-            if let Ok(Value::Tensor(ref tensor)) = self.meta.value(index)
-                && tensor.allocation().is_some()
-                && (tensor.has_data() || is_foreign)
-            {
-                self.spoil(index);
-            }
-        }
+    pub(super) fn may_be_state(&self, tensor: &crate::format::TensorMeta<'_>) -> bool {
+        tensor.allocation().is_some()
+            && (tensor.has_data() || !self.meta.program().is_made_by_arenite())
     }
 
     pub(crate) fn spoil(&mut self, value: usize) {

@@ -35,17 +35,27 @@ impl Method<'_> {
     /// the call may have written must be set or reset before the next.
     #[inline(never)]
     pub fn cancel(&mut self) {
-        if let Phase::Paused { next } = self.phase {
+        let phase = core::mem::replace(&mut self.phase, Phase::AwaitingInputs);
+        #[cfg(feature = "std")]
+        if let Phase::Paused { next } = phase {
             self.spoil_state(next);
         }
-        self.phase = Phase::AwaitingInputs;
         self.input_is_set.fill(false);
-        // Stock programs rewind a loop's counter only when the loop ends.
         for index in 0..self.meta.values().len() {
-            if let Some(Slot::Variable(slot)) = self.frame.slot(index)
-                && let Ok(Value::Scalar(initial)) = self.meta.value(index)
-            {
-                slot.set(initial);
+            match self.meta.value(index) {
+                // Stock programs rewind a loop's counter only when the loop ends.
+                Ok(Value::Scalar(initial)) => {
+                    if let Some(Slot::Variable(slot)) = self.frame.slot(index) {
+                        slot.set(initial);
+                    }
+                }
+                #[cfg(not(feature = "std"))]
+                Ok(Value::Tensor(ref tensor))
+                    if matches!(phase, Phase::Paused { .. }) && self.may_be_state(tensor) =>
+                {
+                    self.spoil(index)
+                }
+                _ => {}
             }
         }
     }

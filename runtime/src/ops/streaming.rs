@@ -69,7 +69,8 @@ impl Form {
             Self::Average => KERNEL..DILATION,
             _ => KERNEL..DILATION + 1,
         };
-        let window = Window::of_size([1, 1]).read(args, 1, lists)?;
+        let mut window = Window::of_size([1, 1]);
+        window.fill(args, 1, lists)?;
         let [height, width] = window.over(image, |_, axis| axis.fit(ceil_mode))?;
         Ok(Sweep { batch, height, width, inputs, outputs, planar })
     }

@@ -32,12 +32,23 @@ impl Window {
         first: usize,
         lists: Range<usize>,
     ) -> Result<Self> {
+        self.fill(args, first, lists).map(|()| self)
+    }
+
+    /// The same in place, which spares a firmware's stack.
+    #[inline]
+    pub(super) fn fill(
+        &mut self,
+        args: &dyn Arguments,
+        first: usize,
+        lists: Range<usize>,
+    ) -> Result {
         for (position, list) in (first..).zip(&mut self.0[lists]) {
             let sides = args.sides(position).ok_or(KernelError::BadArgument(position))?;
             // What is negative or huge does not fit.
             *list = sides.map(|item| item.try_into().unwrap_or(usize::MAX));
         }
-        Ok(self)
+        Ok(())
     }
 
     /// The height and the width over an image, given a way to find the outputs of each.
@@ -52,7 +63,9 @@ impl Window {
         }
         let mut axes = [Axis::UNIT; 2];
         for (nth, axis) in axes.iter_mut().enumerate() {
-            let [kernel, stride, padding, dilation] = self.0.each_ref().map(|list| list[nth]);
+            let [kernel, stride, padding, dilation] = &self.0;
+            let (kernel, stride, padding, dilation) =
+                (kernel[nth], stride[nth], padding[nth], dilation[nth]);
             let (input, end_padding) = (image[nth], self.0[PADDING][nth + 2]);
             let open = Axis { input, output: 0, kernel, stride, padding, end_padding, dilation };
             *axis = fit(nth, open).ok_or(NO_WINDOW_FITS)?;

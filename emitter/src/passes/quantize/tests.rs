@@ -141,7 +141,7 @@ fn a_residual_network_is_never_reordered_and_has_no_float_inside() {
     assert_eq!(
         calls(&graph, &shape),
         "quantize int8_conv2d int8_depthwise_conv2d int8_add int8_max_pool2d int8_avg_pool2d \
-         quantized_adaptive_avg_pool2d int8_linear dequantize"
+         int8_mean int8_linear dequantize"
     );
 }
 
@@ -194,7 +194,13 @@ fn a_layer_that_stays_in_floats_is_reported_or_refused() {
     let compiled = compile([("forward", graph.clone())], &options).unwrap();
     assert!(compiled.warnings()[0].to_string().contains("72 bytes"), "{:?}", compiled.warnings());
     options.require_integer = true;
-    assert!(compile([("forward", graph)], &options).err().unwrap().to_string().contains("no integer kernel"));
+    assert!(
+        compile([("forward", graph)], &options)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("no integer kernel")
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The kernels that take the least RAM and flash. Each one's output may overlap its input.
 
 use arenite_runtime::DType::{F32, I8, I32};
-use arenite_runtime::ops::mcu::scratch_len;
+use arenite_runtime::ops::mcu::{MOST_IN_LANES, scratch_len};
 
 use super::packing::{by_tap, in_quads, in_taps, rescale_panels};
 use super::{Call, Kernel, plain};
@@ -51,6 +51,10 @@ pub(super) const KERNELS: &[Kernel] = &[
     },
     plain("arenite::mcu_int8_avg_pool2d", |site| {
         site.is_int8() && site.is_average_pool() && !site.meets_ties() && site.has_channels()
+    }),
+    plain("arenite::mcu_int8_mean", |site| {
+        let is_small = (1..=MOST_IN_LANES).contains(&site.window().taps());
+        site.is_int8() && site.is_adaptive_pool() && site.meets_ties() && is_small
     }),
     plain("arenite::mcu_quantize", |site| {
         matches!(site.layer.kind, Kind::Quantize) && site.result.dtype == I8

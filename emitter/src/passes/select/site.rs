@@ -71,7 +71,7 @@ impl<'l> Site<'l> {
     }
 
     /// Whether it is a mean of the whole image that often lies just between two levels. A level more
-    /// or less there shifts all that follows, so the general kernels round it as PyTorch does.
+    /// or less there shifts all that follows, so only kernels that round it as PyTorch does serve it.
     pub(super) fn meets_ties(&self) -> bool {
         let scale = |ty: &TensorType| ty.quantized.map(|it| it.scale);
         scale(&self.inputs[0]) == scale(&self.result)

@@ -2,9 +2,8 @@
 
 use super::sweep::Strip;
 use super::{Result, Sweep};
-use crate::fixed::Multiplier;
 use crate::memory::Stream;
-use crate::simd::quads::{self, BLOCK, Quad, Rescale, Rounding, Staged, Sums, Taps};
+use crate::simd::quads::{self, BLOCK, Multipliers, Quad, Rescale, Rounding, Staged, Sums, Taps};
 
 /// The offset of a tap in the padding, which no input has.
 const PADDING: u32 = u32::MAX;
@@ -30,32 +29,7 @@ pub(crate) struct Layer<'a> {
 pub(crate) enum Rescales<'a> {
     /// For each group.
     Floats(&'a [Rescale]),
-    /// For each output, a bias and a multiplier.
-    Fixed(&'a [[i32; 3]]),
-}
-
-/// Overwrites each output with its level in fixed point.
-#[inline(never)]
-fn requantize_fixed(sums: &[i32], rescale: &[[i32; 3]], rounding: &Rounding, out: &mut [i8]) {
-    let (zero_point, [min, max]) = rounding.integers;
-    for ((slot, &sum), &[bias, mantissa, shift]) in out.iter_mut().zip(sums).zip(rescale) {
-        let sum = sum.wrapping_add(bias);
-        let steps = match !shift as u32 {
-            // The usual case, in fewer instructions: the last bit of the shift does the rounding.
-            bits @ ..31 => {
-                let product = ((i64::from(sum) * i64::from(mantissa) + (1 << 30)) >> 31) as i32;
-                (product.wrapping_add(product >> 31) >> bits).wrapping_add(1) >> 1
-            }
-            _ => apply(Multiplier { mantissa, shift }, sum),
-        };
-        *slot = steps.wrapping_add(zero_point).max(min).min(max) as i8;
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn apply(multiplier: Multiplier, sum: i32) -> i32 {
-    multiplier.apply(sum)
+    Fixed(Multipliers<'a>),
 }
 
 impl Layer<'_> {
@@ -67,7 +41,7 @@ impl Layer<'_> {
                 quads::requantize(sums, &all[first / 4..], &self.rounding, out)
             }
             Rescales::Fixed(all) => {
-                requantize_fixed(sums.as_flattened(), &all[first..], &self.rounding, out)
+                quads::requantize_fixed(sums, all.from(first), &self.rounding, out)
             }
         }
     }

@@ -3,9 +3,10 @@
 use super::{Form, Result, scratch_len};
 use crate::linalg::mcu::int8::{Layer, Rescales};
 use crate::linalg::mcu::{Sweep, pool};
+use crate::linalg::sum_in_lanes;
 use crate::ops::engine::expect_size;
 use crate::ops::int8::{byte, levels, term};
-use crate::simd::quads::Rounding;
+use crate::simd::quads::{Multipliers, Rounding};
 use crate::{Arguments, Call, DType, Element, KernelError, shape};
 
 pub(super) fn dense(call: &Call<'_>, form: Form) -> Result {
@@ -30,6 +31,20 @@ pub(super) fn average(call: &Call<'_>) -> Result {
     pool::average_int8(&sweep, call.bool(5)?, (term(call, 6)?, levels(call, 8)?), &mut stream)
 }
 
+pub(super) fn mean(call: &Call<'_>) -> Result {
+    let image = call.tensor(0)?;
+    let ([batch, height, width, channels], input) = (image.dims()?, image.data::<i8>()?);
+    let (term, inverse_scale, levels) = (term(call, 1)?, call.float(3)? as f32, levels(call, 4)?);
+    let (out, pixels) = (call.output(7, &[batch, 1, 1, channels])?.data::<i8>()?, height * width);
+    for (at, slot) in out.iter_mut().enumerate() {
+        let first = at / channels * pixels * channels + at % channels;
+        let terms = &mut (0..pixels)
+            .map(|pixel| term.centered(input[first + pixel * channels]) as f32 * term.scale);
+        *slot = levels.nearest(sum_in_lanes(terms, pixels) / pixels as f32 * inverse_scale);
+    }
+    Ok(())
+}
+
 /// From `weight` and what follows it at `position`, with so many quads for each group of outputs.
 fn layer<'c>(
     call: &'c Call<'_>,
@@ -42,7 +57,7 @@ fn layer<'c>(
     expect_size(groups.saturating_mul(each).saturating_mul(4), weights.len())?;
     let rescale = if rescale.dtype() == DType::I32 {
         expect_size(sweep.outputs.saturating_mul(3), rescale.numel())?;
-        Rescales::Fixed(rescale.data()?.as_chunks().0)
+        Rescales::Fixed(Multipliers::new(rescale.data()?.as_chunks().0))
     } else {
         expect_size(groups.saturating_mul(2 * 4), rescale.numel())?;
         Rescales::Floats(rescale.data()?.as_chunks().0.as_chunks().0)

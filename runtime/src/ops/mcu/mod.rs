@@ -1,7 +1,7 @@
 //! arenite's own operators for the `mcu` target, which take the least RAM and flash.
 //!
 //! Each takes one dtype and shares no code with the tuned kernels, so a firmware links only what
-//! its program needs. Each declares a lead, from which on its output may overlap its input.
+//! its program needs. Each that slides declares a lead, from which on its output may overlap its input.
 //!
 //! Images are `[batch, height, width, channels]`, but the input of a convolution that is `planar` is
 //! `[batch, channels, height, width]`. A window's lists have two entries, and a convolution's
@@ -21,6 +21,7 @@ mod int8;
 use super::engine::Result;
 use super::streaming::{self, Form, lead};
 use crate::Operator;
+pub use crate::linalg::MOST_IN_LANES;
 pub use crate::linalg::mcu::int8::scratch_len;
 
 operators! {
@@ -112,6 +113,14 @@ operators! {
         streaming::max::<i8>,
     )
     .with_lead(|args, out| lead::<i8>(args, Form::Max, out))
+    .not_in_stock();
+
+    /// Of a whole small image, with the bits of PyTorch's sum.
+    INT8_MEAN = Operator::new(
+        "arenite::mcu_int8_mean.out(Tensor input, float input_scale, int input_zero_point, \
+         float inverse_scale, int zero_point, int min, int max, out Tensor out)",
+        int8::mean,
+    )
     .not_in_stock();
 
     /// The input is a matrix, and the weight is `[outputs, inputs]`.

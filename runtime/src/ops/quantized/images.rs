@@ -1,14 +1,11 @@
 //! Averages and interpolation of pixels.
 
 use super::coding::{Decoder, Encoder};
-use crate::linalg::{Divisor, Total, blocks};
+use crate::linalg::{Divisor, MOST_IN_LANES, Total, blocks, sum_in_lanes};
 use crate::ops::dense::EMPTY;
 use crate::ops::engine::{CHUNK, Elements, Result, to_size};
 use crate::ops::pooling::Pooling;
 use crate::{Arguments, Call, KernelError, TensorMut};
-
-/// The most terms that PyTorch sums in the orders here.
-const MOST_REPEATED: usize = 511;
 
 /// Sums this many terms.
 type Sum = fn(&mut dyn Iterator<Item = f32>, usize) -> f32;
@@ -16,16 +13,6 @@ type Sum = fn(&mut dyn Iterator<Item = f32>, usize) -> f32;
 /// As PyTorch's pools do.
 fn in_sequence(terms: &mut dyn Iterator<Item = f32>, _: usize) -> f32 {
     terms.sum()
-}
-
-/// As PyTorch's `mean` does: in four vectors of eight lanes, or of one if there are fewer terms.
-fn in_lanes(terms: &mut dyn Iterator<Item = f32>, count: usize) -> f32 {
-    let (lanes, mut sums) = (if count < 8 { 1 } else { 8 }, [[0.0; 4]; 8]);
-    let (vectors, unrolled) = (count / lanes, count / lanes / 4 * 4);
-    for (nth, term) in terms.take(vectors * lanes).enumerate() {
-        sums[nth % lanes][if nth / lanes < unrolled { nth / lanes % 4 } else { 0 }] += term;
-    }
-    terms.chain(sums.iter().map(|lane| lane.iter().sum())).sum()
 }
 
 /// A call whose output pixels are weighted sums of its input's.
@@ -68,7 +55,7 @@ impl<'c> Blend<'c> {
             }
             for ((value, total), channel) in values.iter_mut().zip(totals).zip(block.clone()) {
                 let mut mean = total.value() / divisor;
-                if self.encoder.is_near_tie(mean) && terms.clone().nth(MOST_REPEATED).is_none() {
+                if self.encoder.is_near_tie(mean) && terms.clone().nth(MOST_IN_LANES).is_none() {
                     let term = |(pixel, weight): (usize, f32)| {
                         self.decoder.decode(self.input.get(pixel * self.channels + channel))
                             * weight
@@ -90,7 +77,7 @@ pub(super) fn average(
 ) -> Result {
     let (pool, shape) = pooling.into_parts();
     let ([_, height, width], mut blend) = (pool.window.0, Blend::new(call, position, &shape)?);
-    let sum = if pool.adaptive && pool.window.outputs() == 1 { in_lanes } else { in_sequence };
+    let sum = if pool.adaptive && pool.window.outputs() == 1 { sum_in_lanes } else { in_sequence };
     for line in 0..if blend.channels == 0 { 0 } else { shape[0] * height.output } {
         let (top, y) = (line / height.output * height.input, line % height.output);
         for x in 0..width.output {

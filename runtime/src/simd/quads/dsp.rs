@@ -7,9 +7,9 @@
 use core::arch::asm;
 use core::ops::Range;
 
-use super::{BLOCK, Quad, Staged, Sums, plain};
 #[cfg(target_abi = "eabihf")]
-use super::{Rescale, Rounding};
+use super::Rescale;
+use super::{BLOCK, Multipliers, Quad, Rounding, Staged, Sums, plain};
 
 /// What subtracts the zero point from both halves of a word.
 #[inline(always)]
@@ -360,6 +360,75 @@ pub(crate) fn requantize(
             a = out(reg) _, b = out(reg) _, c = out(reg) _,
             out("d0") _, out("d1") _, out("d2") _, out("d3") _, out("d4") _, out("d5") _,
             options(nostack),
+        );
+    }
+}
+
+/// Turns the sum in a register into a byte that counts from the lowest level.
+///
+/// Twice a mantissa overflows by 2³², which adding the sum once more makes up for. A shift of zero
+/// becomes one that leaves nothing.
+#[rustfmt::skip]
+macro_rules! scale {
+    ($sum:literal) => {
+        concat!(
+            "ldm r9!, {{r2, r3, r4}}\n",
+            "add r2, ", $sum, "\n",
+            "adds r3, r3\n",
+            "smmlar r2, r2, r3, r2\n",
+            "mvns r4, r4\n",
+            "add r2, r2, r2, asr #31\n",
+            "asrs r2, r4\n",
+            "qadd r2, r2, r12\n",
+            "usat ", $sum, ", #8, r2, asr #1",
+        )
+    };
+}
+
+#[inline(never)]
+pub(crate) fn requantize_fixed(
+    sums: &Sums,
+    multipliers: Multipliers<'_>,
+    rounding: &Rounding,
+    out: &mut [i8],
+) {
+    let is_in_words = (out.as_ptr().addr() | out.len()).is_multiple_of(4);
+    if !is_in_words
+        || !multipliers.are_small
+        || !(1..=BLOCK.min(multipliers.rows.len())).contains(&out.len())
+    {
+        return plain::requantize_fixed(sums, multipliers, rounding, out);
+    }
+    let out = out.as_mut_ptr_range();
+    // SAFETY: it reads a sum and a row for each output, and writes the outputs in aligned words.
+    unsafe {
+        asm!(
+            "push {{r6, r7}}",
+            "ldm r0, {{r6, r7}}",
+            "2:",
+            "ldm r8!, {{r0, r1}}",
+            scale!("r0"),
+            scale!("r1"),
+            "orr r5, r0, r1, lsl #8",
+            "ldm r8!, {{r0, r1}}",
+            scale!("r0"),
+            scale!("r1"),
+            "orr r5, r5, r0, lsl #16",
+            "orr r5, r5, r1, lsl #24",
+            "uqadd8 r5, r5, r6",
+            "uadd8 r5, r5, r7",
+            "str r5, [r10], #4",
+            "cmp r10, r11",
+            "bne 2b",
+            "pop {{r6, r7}}",
+            inout("r0") rounding.caps.as_ptr() => _,
+            inout("r8") sums.as_ptr() => _,
+            inout("r9") multipliers.rows.as_ptr() => _,
+            inout("r10") out.start => _,
+            in("r11") out.end,
+            // In halves of a step, and with the half that rounds.
+            in("r12") 2 * rounding.lift + 1,
+            out("r1") _, out("r2") _, out("r3") _, out("r4") _, out("r5") _,
         );
     }
 }

@@ -11,10 +11,10 @@ mod rounding;
 
 use bytemuck::{Pod, Zeroable};
 #[cfg(cortex_m_dsp)]
-pub(crate) use dsp::{Taps, dot, multiply, requantize, stage};
+pub(crate) use dsp::{Taps, dot, multiply, requantize, requantize_fixed, stage};
 pub(crate) use plain::stage_bytes;
 #[cfg(not(cortex_m_dsp))]
-pub(crate) use plain::{Taps, dot, multiply, requantize, stage};
+pub(crate) use plain::{Taps, dot, multiply, requantize, requantize_fixed, stage};
 pub(crate) use rounding::Rounding;
 
 /// How many outputs of a pixel are summed before they are scaled. Their sums are on the stack.
@@ -25,6 +25,33 @@ pub(crate) type Sums = [[i32; 4]; BLOCK / 4];
 
 /// For each output of a group a scale, and then for each an offset.
 pub(crate) type Rescale = [[f32; 4]; 2];
+
+/// For each output a bias, and the mantissa and the shift of a [multiplier](crate::fixed::Multiplier).
+#[derive(Clone, Copy)]
+pub(crate) struct Multipliers<'a> {
+    rows: &'a [[i32; 3]],
+    /// Whether each is zero, or is normal and below a half, as nearly all are.
+    #[cfg(cortex_m_dsp)]
+    are_small: bool,
+}
+
+impl<'a> Multipliers<'a> {
+    pub(crate) fn new(rows: &'a [[i32; 3]]) -> Self {
+        Self {
+            rows,
+            #[cfg(cortex_m_dsp)]
+            are_small: rows
+                .iter()
+                .all(|row| matches!(row, [_, 0, 0] | [_, 0x4000_0000..=i32::MAX, -31..0])),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn from(mut self, first: usize) -> Self {
+        self.rows = &self.rows[first..];
+        self
+    }
+}
 
 /// Four bytes that one load can fetch.
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -4,7 +4,8 @@
 
 use core::ops::Range;
 
-use super::{Quad, Rescale, Rounding, Staged, Sums};
+use super::{Multipliers, Quad, Rescale, Rounding, Staged, Sums};
+use crate::fixed::Multiplier;
 
 /// `$body` for each of the four, spelled out, which a build for size would otherwise not do.
 macro_rules! each {
@@ -158,4 +159,35 @@ pub(crate) fn requantize(
         let [scales, offsets] = &rescale[at / 4];
         *slot = rounding.nearest(sum, scales[at % 4], offsets[at % 4]);
     }
+}
+
+/// The same in fixed point.
+#[inline(never)]
+pub(crate) fn requantize_fixed(
+    sums: &Sums,
+    multipliers: Multipliers<'_>,
+    rounding: &Rounding,
+    out: &mut [i8],
+) {
+    let (zero_point, [min, max]) = rounding.integers;
+    for ((slot, &sum), &[bias, mantissa, shift]) in
+        out.iter_mut().zip(sums.as_flattened()).zip(multipliers.rows)
+    {
+        let sum = sum.wrapping_add(bias);
+        let steps = match !shift as u32 {
+            // The usual case, in fewer instructions: the last bit of the shift does the rounding.
+            bits @ ..31 => {
+                let product = ((i64::from(sum) * i64::from(mantissa) + (1 << 30)) >> 31) as i32;
+                (product.wrapping_add(product >> 31) >> bits).wrapping_add(1) >> 1
+            }
+            _ => apply(Multiplier { mantissa, shift }, sum),
+        };
+        *slot = steps.wrapping_add(zero_point).max(min).min(max) as i8;
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn apply(multiplier: Multiplier, sum: i32) -> i32 {
+    multiplier.apply(sum)
 }

@@ -13,7 +13,7 @@ const MARGIN: i32 = 512;
 pub(crate) struct Rounding {
     levels: Levels,
     /// The zero point, and the lowest and the highest level.
-    pub(crate) integers: (i32, [i32; 2]),
+    pub(super) integers: (i32, [i32; 2]),
     /// The steps from the lowest level to the zero point.
     pub(super) lift: i32,
     /// Words of four equal bytes: what takes the highest level, counted from the lowest, to 255, and
