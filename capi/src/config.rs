@@ -160,6 +160,10 @@ impl Config<'_> {
     pub(crate) unsafe fn load(&self) -> Result<Method<'static>, Failure> {
         let Self { raw, kernels, .. } = *self;
         let meta = self.meta()?;
+        // Firmware's program was checked when it was embedded, or when it came as an update.
+        if cfg!(not(target_os = "none")) && meta.program().is_made_by_arenite() {
+            meta.program().check_integrity()?;
+        }
         self.check_buffers()?;
         // SAFETY: the caller's, and they are apart from each other and from the program.
         let (mut arenas, tables, scratch) = unsafe {

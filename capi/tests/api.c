@@ -173,6 +173,10 @@ static void an_update_is_checked_first(void) {
     EXPECT(strstr(message, "checksum") != NULL);
 
     arenite_config config = reader_config;
+#ifndef __arm__
+    config.program = slot;
+    EXPECT(arenite_load(&model, &config) == ARENITE_ERROR_PROGRAM && last_error_has("checksum"));
+#endif
     config.program = memcpy(slot + 1, reader_config.program, READER_PROGRAM_BYTES);
     EXPECT(check_update(&reader_config, slot + 1, READER_PROGRAM_BYTES) == ARENITE_ERROR_ALIGNMENT);
     EXPECT(arenite_load(&model, &config) == ARENITE_ERROR_ALIGNMENT);
