@@ -16,6 +16,7 @@ pub fn open_program(path: impl AsRef<Path>) -> Result<ProgramFiles, Error> {
 /// What a program can be compiled from.
 #[derive(Debug)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "there is one for each file")]
 pub enum Source {
     /// The graph of a `.pt2`.
     Export(Graph),

@@ -93,7 +93,7 @@ def compare(model: Path) -> float:
     """Prints a row, once every target has given Micro's answers. Gives the ratio of the arenas."""
     micro, calls = record(model), model.with_name("calls.npz")
     for target in ("portable", "host", "mcu"):
-        command = [ARENITE, "run", model, "--target", target, "--calls", calls]
+        command: list[str | Path] = [ARENITE, "run", model, "--target", target, "--calls", calls]
         if (done := subprocess.run(command, capture_output=True, check=False)).returncode != 0:
             sys.exit(f"{model}, for {target}: {done.stderr.decode()}")
     summary = subprocess.check_output([ARENITE, "inspect", model, "--target", "mcu", "--json"])

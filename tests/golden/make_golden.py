@@ -23,10 +23,10 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 SHAPE = (1, 3, 12, 12)
 OPS = torch.ops.quantized_decomposed
 TFLITE = Path(__file__).parent.parent / "fixtures" / "tflite"
-TFLITE_TARGETS = {"layers_int8": ["host", "mcu"]} | dict.fromkeys(
-    "layers_int16 functions_int8 functions_int16 movement_int8 recurrent_float32 recurrent_int8 recurrent_int16 signal detection".split(),
-    ["mcu"],
-)
+TFLITE_CASES = [
+    *(f"{kind}_int{bits}" for kind in ("layers", "functions", "recurrent") for bits in (8, 16)),
+    *("movement_int8", "recurrent_float32", "signal", "detection"),
+]
 
 
 class Vision(nn.Module):
@@ -83,7 +83,10 @@ class Rounded(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         x = self.round(image[..., :4, :4])
-        weight, wide = (OPS.dequantize_per_tensor(it, 0.002, 0, -127, 127, torch.int8) for it in (self.weight, self.wide))
+        weight, wide = (
+            OPS.dequantize_per_tensor(it, 0.002, 0, -127, 127, torch.int8)
+            for it in (self.weight, self.wide)
+        )
         results = [
             F.conv2d(x, wide, groups=3),
             F.conv_transpose2d(x, weight, stride=2),
@@ -112,7 +115,9 @@ def quantized(module: nn.Module, images: list[Tensor]) -> tuple[nn.Module, float
     return module, dequantize.args[1]
 
 
-def write(folder: Path, module: nn.Module, images: list[Tensor], atol: float, targets: list[str]) -> None:
+def write(
+    folder: Path, module: nn.Module, images: list[Tensor], atol: float, targets: list[str]
+) -> None:
     if folder.exists():
         return
     folder.mkdir(parents=True)
@@ -148,7 +153,8 @@ def main() -> None:
     write(root / "int8", module, images, 1.1 * step, every)
     for name, dtype, step in [("int8", torch.int8, 0.05), ("int16", torch.int16, 0.001)]:
         write(root / f"rounded_{name}", Rounded(dtype, step), images, 1.1 * step, ["mcu"])
-    for name, targets in TFLITE_TARGETS.items():
+    for name in TFLITE_CASES:
+        targets = ["host", "mcu"] if name == "layers_int8" else ["mcu"]
         if not (folder := root / f"tflite_{name}").exists():
             shutil.copytree(TFLITE / name, folder, ignore=shutil.ignore_patterns("*.tflite"))
             compile_into(folder, TFLITE / name / "model.tflite", targets)

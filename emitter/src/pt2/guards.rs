@@ -268,7 +268,8 @@ mod tests {
         let parameters = ["Batch", "Batch_a_b_0", "rest_0", "z"].map(String::from);
         let names = vec!["batch_a_b_0", "batch_a_b_0_1", "rest_0", "z_left", "z_right"];
         let paths = Paths::new(&spec(), &parameters, names);
-        assert_all(&mut b, &[guard], &paths, &args![x, 1, x, 3, x])?;
+        let inputs = args![x, 1, x, 3, x];
+        assert_all(&mut b, &[guard], &paths, &inputs)?;
         b.output("x", x);
         let program = compile([("forward", b.finish()?)], &Options::default())?;
         assert_eq!(program.warnings(), []);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::mem;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use arenite_runtime::OperatorSet;
@@ -49,7 +50,7 @@ pub(super) struct Importer<'a> {
     pub(super) is_initializing: bool,
     /// For each float tensor that is only a constant made wider, that constant.
     pub(super) widened: HashMap<ValueId, &'a Tensor<'a>>,
-    rules: Arc<HashMap<&'static str, Rule>>,
+    rules: Rc<HashMap<&'static str, Rule>>,
     /// How many variable tensors and operators' results have each name.
     namesakes: HashMap<&'a str, usize>,
     lacking: Vec<UnsupportedNode>,
@@ -67,7 +68,7 @@ impl<'a> Importer<'a> {
             *namesakes.entry(tensor.name.as_str()).or_default() += 1;
         }
         let (state, widened, lacking) = Default::default();
-        let (constants, rules) = (Constants::new(file), Arc::new(rules));
+        let (constants, rules) = (Constants::new(file), Rc::new(rules));
         let mut importer = Self {
             model,
             constants,

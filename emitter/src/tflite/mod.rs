@@ -41,7 +41,7 @@ impl Graph {
         let lone = [Signature { name: String::new(), subgraph: 0, names: Default::default() }];
         let signatures = match model.signatures.len() {
             0 => &lone[..],
-            ..=MAX_SIGNATURES => &model.signatures,
+            1..=MAX_SIGNATURES => &model.signatures,
             _ => return Err(Error::PastLimit(format!("it has over {MAX_SIGNATURES} signatures"))),
         };
         let mut importer = Importer::new(&model, file.clone(), operators::table());

@@ -53,10 +53,8 @@ fn a_stream_needs_aligned_elements_and_an_output_that_may_be_written() {
     assert_eq!(stream::<i32>(arena, 2, 16).err(), Some(KernelError::Misaligned));
     let constant = Region::constant(arena);
     // SAFETY: nothing writes the arena.
-    assert_eq!(
-        unsafe { Stream::<u8, u8>::new(constant, constant) }.err(),
-        Some(KernelError::ReadOnly)
-    );
+    let onto_constant = unsafe { Stream::<u8, u8>::new(constant, constant) };
+    assert_eq!(onto_constant.err(), Some(KernelError::ReadOnly));
 }
 
 #[test]

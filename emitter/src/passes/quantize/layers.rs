@@ -267,7 +267,7 @@ impl Maker<'_, '_> {
         if let ("aten::amax", [_, rest @ ..]) = call {
             return Ok(self.b.call(
                 "amax",
-                [&args![levels], rest].concat(),
+                [&[levels.into()], rest].concat(),
                 self.result.clone(),
             )?);
         }

@@ -64,13 +64,16 @@ fn value(slot: &Slot) -> Result<ValueId> {
     }
 }
 
+/// The new value of some state, by its position.
+type Changes = Vec<(usize, ValueId)>;
+
 /// A subgraph as a block with no results yet, its outputs, and the state that it changes.
 fn tentative<'a>(
     b: &mut Builder,
     importer: &mut Importer<'a>,
     subgraph: &'a Subgraph<'a>,
     inputs: &[Slot],
-) -> Result<(Block, Vec<Slot>, Vec<(usize, ValueId)>)> {
+) -> Result<(Block, Vec<Slot>, Changes)> {
     let mut outputs = Vec::new();
     let (block, changes) = State::tentatively(
         importer,
@@ -123,14 +126,13 @@ fn cond(op: &mut Op<'_, '_>) -> Result<Vec<Slot>> {
     let mut results = results.into_iter();
     Ok(ours
         .iter()
-        .map(|slot| {
+        .filter_map(|slot| {
             if let Slot::Value(_) = slot {
                 results.next().map(Slot::Value)
             } else {
                 Some(slot.clone())
             }
         })
-        .flatten()
         .collect())
 }
 
