@@ -8,6 +8,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::budget::Budget;
 use crate::context::Context;
 use crate::layout::Layout;
 use crate::place::Goal;
@@ -80,8 +81,10 @@ fn rivals_at_peak(requests: &[Request], layout: &Layout) -> Vec<usize> {
 fn loosen(context: &Context, requests: &[Request], tight: &Layout) -> Option<(Layout, Vec<bool>)> {
     let mut best = None;
     let (mut limit, mut bytes) = (tight.bound(), tight.bytes());
+    // Sifting ends by itself, and a half-done one is worth little, so a small problem gets as many steps.
+    let sifting = &Budget::new(context.options.search_steps / 8);
     while bytes > tight.bound() && !context.budget.is_spent() {
-        let kept = context.with_fraction(2, |context| needed_for(context, requests, limit));
+        let kept = needed_for(&Context { budget: sifting, ..*context }, requests, limit);
         let mut layout = layout_of_kept(context, requests, &kept)?;
         context.with_fraction(2, |context| settle(context, &mut layout));
         if layout.bytes() < bytes {

@@ -98,6 +98,7 @@ class Rounded(nn.Module):
             F.avg_pool2d(x, 2),
             F.max_pool2d(x, 2),
             F.adaptive_avg_pool2d(x, 3),
+            x.mean((2, 3)),
             F.interpolate(x, scale_factor=2, mode="bilinear"),
         ]
         return torch.cat([self.round(y).flatten() for y in results])

@@ -125,9 +125,11 @@ pub(crate) fn good_calls() -> impl Iterator<Item = Invocation> {
                 staged,
             }
         });
-    ops::mcu::ALL
-        .iter()
-        .flat_map(move |operator| sizes.each_ref().map(|sizes| call(operator, sizes)))
+    streaming().flat_map(move |operator| sizes.each_ref().map(|sizes| call(operator, sizes)))
+}
+
+fn streaming() -> impl Iterator<Item = &'static Operator> {
+    ops::mcu::ALL.iter().filter(|operator| operator.name() != ops::mcu::INT8_MEAN.name())
 }
 
 fn output(call: &Invocation, lead: Option<usize>) -> Result<Array, Option<KernelError>> {
@@ -144,7 +146,7 @@ proptest! {
 
     #[test]
     fn an_output_gets_the_same_bits_from_its_lead_on_and_is_refused_any_closer(sizes in sizes()) {
-        for operator in ops::mcu::ALL {
+        for operator in streaming() {
             let call = call(operator, &sizes);
             let (apart, lead) = (output(&call, None).unwrap(), operator.lead(&call).unwrap());
             let step = if operator.name().contains("quantize") { 1 } else { apart.dtype.size() };

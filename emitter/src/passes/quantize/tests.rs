@@ -167,7 +167,10 @@ fn what_has_no_tuned_kernel_has_a_general_one() {
     });
     assert_eq!(calls(&off_center, &[2, 7]), "quantize quantized_int8_conv2d dequantize");
     let grouped = graph(floats(&[1, 4, 5]), (0.125, 0), |b, x| conv(b, x, [4, 3, 1, 1, 2]));
-    assert_eq!(calls(&grouped, &[1, 4, 5]), "quantize quantized_int8_conv2d dequantize");
+    assert_eq!(
+        calls(&grouped, &[1, 4, 5]),
+        "quantize permute_copy quantized_int8_conv2d permute_copy dequantize"
+    );
     let product = graph(floats(&[6, 6]), (0.5, 3), |b, x| b.call("mm", args![x, x], b.ty(x)?));
     assert_eq!(calls(&product, &[6, 6]), "quantize quantized_matmul dequantize");
     let broadcast = graph(floats(&[6, 1]), (0.25, 3), |b, x| {
