@@ -8,6 +8,9 @@ use arenite_runtime::{Bytes, LoadError, MethodMeta, ProgramFiles, usage};
 
 use crate::{Error, Text, lift_program};
 
+/// The verifier gives only the first fault of each value, so this one could hide another.
+const NO_INITIAL_VALUE: &str = "the program lacks the initial value of its state";
+
 /// A program that is safe to run.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -30,10 +33,13 @@ impl Sound {
         let repaired = lift_program(&files, &options)
             .and_then(|lifted| Ok(compile(lifted.methods, &options)?))
             .map_err(|cause| Error::Unsound { fault, cause: Box::new(cause) })?;
-        let repair = format!(
-            "{fault}, so it was repaired in memory; `arenite compile` writes a repaired file"
-        );
-        Ok(Self { files: Bytes::copy_of(&repaired.to_bytes())?.into(), repair: Some(repair) })
+        // Repair cannot bring those values back, and they have a warning of their own.
+        let repair = (fault != NO_INITIAL_VALUE).then(|| {
+            format!(
+                "{fault}, so it was repaired in memory; `arenite compile` writes a repaired file"
+            )
+        });
+        Ok(Self { files: Bytes::copy_of(&repaired.to_bytes())?.into(), repair })
     }
 }
 
@@ -51,6 +57,11 @@ fn fault_of(files: &ProgramFiles, options: &Options) -> Result<Option<&'static s
     } else {
         let report = verify(&program, options.operators)?;
         match report.verdict {
+            Verdict::Violation
+                if report.findings.iter().all(|it| it.kind == "no-initial-value") =>
+            {
+                Some(NO_INITIAL_VALUE)
+            }
             Verdict::Violation => Some("the program's memory plan can corrupt a value"),
             Verdict::Unknown => Some("the program's memory plan is too involved to prove"),
             Verdict::Proved | Verdict::Assumed => None,

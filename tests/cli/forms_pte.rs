@@ -97,7 +97,8 @@ fn state_without_an_initial_value_starts_at_zero_with_a_warning() {
         call
     });
     folder.write_calls("calls.npz", calls);
-    folder.matches(RUN).saying(&["warning", "initial value", "starts at zero"]);
+    let said = folder.matches(RUN).saying(&["warning", "initial value", "starts at zero"]);
+    assert!(!said.stderr.contains("corrupt"), "{}", said.stderr);
 }
 
 #[test]
