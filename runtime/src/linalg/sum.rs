@@ -81,7 +81,7 @@ fn sum_of_block<T: Number<Sum: Real>>(values: &[T], term: impl Fn(T::Sum) -> T::
     rest.iter().fold(sum, |sum, value| sum + term(value.widen()))
 }
 
-/// The most terms that PyTorch sums as [`sum_in_lanes`] does.
+/// The most terms that PyTorch sums in lanes.
 pub const MOST_IN_LANES: usize = 511;
 
 /// As PyTorch's `mean` does: in four vectors of eight lanes, or of one if there are fewer terms.
