@@ -14,7 +14,7 @@ use crate::passes::Optimized;
 use crate::place::{Memory, Placement, place};
 use crate::state::{SharedState, StateSharing, States};
 use crate::verify::{Verdict, verify};
-use crate::{Bank, FloatLayer, Graph, Notes, QuantizedIo, banks, emit, passes};
+use crate::{Bank, FloatLayer, Graph, Notes, QuantizedIo, Ram, banks, budget, emit, passes};
 
 /// What a program is made for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct Options {
     /// The memories to plan into, best first: the hottest tensors go to the first, and the rest
     /// spill. With none, there is one of whatever size it takes.
     pub banks: Vec<Bank>,
+    /// A budget of RAM. To meet it, chains of `mcu` layers run a row at a time, with the same bits.
+    pub ram: Option<Ram>,
     /// Which ways of saving memory the planner may use.
     pub planning: arenite_planner::Options,
     /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are integers
@@ -59,6 +61,7 @@ impl Default for Options {
             target: Target::default(),
             operators: ops::ALL,
             banks: Vec::new(),
+            ram: None,
             planning: Default::default(),
             quantized_io: false,
             state: StateSharing::default(),
@@ -220,21 +223,50 @@ pub fn compile(
         return Err(Error::NotQuantized);
     }
     let memory = memory_for(&states, graphs.len(), options)?;
-    let (mut planned, mut float_layers, mut printed) = (Vec::new(), Vec::new(), String::new());
+    let (mut names, mut methods, mut printed) = (Vec::new(), Vec::new(), String::new());
     for (name, graph) in graphs {
         let optimized = passes::optimize(graph, options)?;
         printed.extend(optimized.printed.iter().map(|text| format!("method {name:?}\n{text}")));
         if options.require_integer && !optimized.graph.float_layers.is_empty() {
             return Err(Error::NotInteger(optimized.graph.float_layers));
         }
-        float_layers.push(optimized.graph.float_layers.clone());
-        planned.push((name, plan(optimized, &memory, options)?));
+        names.push(name);
+        methods.push(optimized);
     }
-    check_names_in_rules(&memory, planned.iter().map(|(_, (lowered, _))| lowered))?;
+    let float_layers: Vec<_> =
+        methods.iter().flat_map(|it| it.graph.float_layers.clone()).collect();
+    let assemble = |methods| assemble(&names, methods, &quantized_io, &states, &memory, options);
+    let program = match options.ram {
+        Some(ram) => budget::fit(ram, &methods, options.operators, assemble)?,
+        None => assemble(methods)?,
+    };
+    let called = operators_called(&program, options)?;
+    prove(&program, options)?;
+    let floats = Some(float_layers).filter(|layers| !layers.is_empty());
+    let warnings = not_in_stock(&called, options)
+        .into_iter()
+        .chain(floats.map(Warning::FloatLayers))
+        .collect();
+    Ok(Compiled { program, quantized_io, shared_state: states.into_shared(), printed, warnings })
+}
+
+/// Plans each method, and writes it into one program.
+fn assemble(
+    names: &[String],
+    methods: Vec<Optimized>,
+    quantized_io: &[QuantizedIo],
+    states: &States,
+    memory: &Memory,
+    options: &Options,
+) -> Result<Program> {
+    let float_layers: Vec<_> = methods.iter().map(|it| it.graph.float_layers.clone()).collect();
+    let planned = methods.into_iter().map(|method| plan(method, memory, options));
+    let planned = planned.collect::<Result<Vec<_>>>()?;
+    check_names_in_rules(memory, planned.iter().map(|(lowered, _)| lowered))?;
 
     let mut program = Program::default();
     program.named_data.push((FORMAT_KEY.to_owned(), FORMAT_VERSION.to_le_bytes().to_vec()));
-    for (nth, (name, (lowered, placement))) in planned.iter().enumerate() {
+    for (nth, (name, (lowered, placement))) in names.iter().zip(&planned).enumerate() {
         let (mut method, notes, witness) = emit::emit(name, lowered, placement)?;
         for value in &mut method.values {
             if let (Value::Tensor(tensor), Target::Portable) = (value, options.target) {
@@ -251,14 +283,7 @@ pub fn compile(
         program.named_data.push(witness);
         program.named_data.push(notes.to_named_data(name));
     }
-    let called = operators_called(&program, options)?;
-    prove(&program, options)?;
-    let floats = Some(float_layers.concat()).filter(|layers| !layers.is_empty());
-    let warnings = not_in_stock(&called, options)
-        .into_iter()
-        .chain(floats.map(Warning::FloatLayers))
-        .collect();
-    Ok(Compiled { program, quantized_io, shared_state: states.into_shared(), printed, warnings })
+    Ok(program)
 }
 
 fn memory_for(states: &States, methods: usize, options: &Options) -> Result<Memory> {

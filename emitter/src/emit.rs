@@ -134,6 +134,11 @@ impl<'m> Emitter<'m> {
                     inner(self, if_false)?;
                     self.land(to_end);
                 }
+                StepKind::When { predicate, body } => {
+                    let to_end = self.jump_unless((*predicate).into(), None)?;
+                    inner(self, body)?;
+                    self.land(to_end);
+                }
                 StepKind::While { test, predicate, body } => {
                     let top = self.method.instructions.len();
                     inner(self, test)?;

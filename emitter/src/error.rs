@@ -65,6 +65,17 @@ pub enum Error {
     )]
     #[non_exhaustive]
     DoesNotFit { bank: String, shortfall: u64, peak: String, live: Vec<(String, u64)> },
+    /// `layers` are the nodes that take the most in the smallest program.
+    #[error(
+        "the model does not fit in {limit} bytes of RAM; the least that it takes is {least}, which is set by {}",
+        match &.layers[..] {
+            [first, .., last] => format!("the layers from {first:?} to {last:?}"),
+            [only] => format!("the layer {only:?}"),
+            [] => "its inputs and outputs".to_owned(),
+        }
+    )]
+    #[non_exhaustive]
+    TooLittleRam { limit: u64, least: u64, layers: Vec<String> },
     #[error("arenite cannot prove its own plan, which is a bug in arenite; report this:\n{0}")]
     Unproved(String),
     #[error(

@@ -25,7 +25,9 @@
 #[macro_use]
 mod graph;
 
+mod bands;
 mod banks;
+mod budget;
 mod compile;
 mod decompose;
 mod emit;
@@ -44,6 +46,7 @@ mod tflite;
 pub mod verify;
 
 pub use banks::Bank;
+pub use budget::Ram;
 pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
 pub use floats::{FloatLayer, FloatReason};

@@ -49,6 +49,7 @@ def compile(
     target: Target = "portable",
     bounds: Mapping[str, int] | None = None,
     banks: Iterable[Bank] = (),
+    ram: int | Literal["min"] | None = None,
     quantized_io: bool = False,
     require_integer: bool = False,
     reuse: bool = True,
@@ -64,6 +65,8 @@ def compile(
             least RAM and flash.
         bounds: Upper bounds for sizes that the export leaves open, such as `{"x:0": 16}`.
         banks: The memories to plan into, best first.
+        ram: The most bytes for arenas, tables and scratch on a 32-bit machine, or "min" for the
+            least. To meet it, chains of "mcu" layers run a row at a time.
         quantized_io: Whether a quantized model takes and gives integers.
         require_integer: Whether it is an error for any layer to run in floats.
         reuse: Without it, every tensor has bytes of its own, as a reference for other plans.
@@ -71,8 +74,11 @@ def compile(
             and it is an error if other weights of one name differ.
         data: The `.ptd` files with the weights of a `.pte`.
     """
+    if not (ram is None or ram == "min" or (isinstance(ram, int) and ram > 0)):
+        raise ValueError(f'`ram` is {ram!r}; give a number of bytes, or "min"')
     settings: _native.Settings = {
         "target": target,
+        "ram": 0 if ram == "min" else ram,
         "bounds": dict(bounds or {}),
         "banks": json.dumps({"banks": [asdict(bank) for bank in banks]}),
         "quantized_io": quantized_io,
@@ -120,6 +126,7 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
         return source._files
     settings: _native.Settings = {
         "target": "host",
+        "ram": None,
         "bounds": {},
         "banks": json.dumps({"banks": []}),
         "quantized_io": False,

@@ -35,6 +35,7 @@ class Settings(TypedDict):
     bounds: dict[str, int]
     quantized_io: bool
     require_integer: bool
+    ram: int | None
     banks: str
     reuse: bool
     state: str | None

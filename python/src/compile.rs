@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 use std::{panic, thread};
 
-use arenite::emitter::{self, ImportOptions, Options, StateSharing, Target};
+use arenite::emitter::{self, ImportOptions, Options, Ram, StateSharing, Target};
 use arenite::runtime::Bytes;
 use arenite::{Error, Source};
 use pyo3::prelude::*;
@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     bounds: BTreeMap<String, u32>,
     quantized_io: bool,
     require_integer: bool,
+    /// Zero stands for the least.
+    ram: Option<u64>,
     banks: String,
     reuse: bool,
     state: Option<String>,
@@ -151,6 +153,8 @@ impl Settings {
             }
         };
         (options.quantized_io, options.require_integer) = (self.quantized_io, self.require_integer);
+        options.ram =
+            self.ram.map(|bytes| if bytes == 0 { Ram::Least } else { Ram::AtMost(bytes) });
         options.banks = arenite::parse_banks(self.banks.as_bytes())?;
         Ok(if self.reuse { options } else { options.without_reuse() })
     }

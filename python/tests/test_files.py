@@ -16,6 +16,7 @@ CORRUPT = FORMS / "pte_sibling_conds/model.pte"
     ("options", "flags"),
     [
         ({}, []),
+        ({"target": "mcu", "ram": "min"}, ["--target", "mcu", "--ram", "min"]),
         ({"target": "mcu", "reuse": False}, ["--target", "mcu", "--no-reuse"]),
         (
             {"banks": [arenite.Bank("a", 4096, align=8, bar=["image"]), arenite.Bank("b", 65536)]},

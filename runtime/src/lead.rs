@@ -52,4 +52,14 @@ impl Arguments for Call<'_> {
         let len = items.len();
         Some((items.nth(nth)?.ok()?, len))
     }
+
+    /// Every layer's call reads these, so the list is opened only once.
+    fn sides(&self, position: usize) -> Option<[i64; 4]> {
+        let mut items = self.int_items(position).ok().filter(|it| matches!(it.len(), 1 | 2 | 4))?;
+        let (len, mut sides) = (items.len(), [0; 4]);
+        for nth in 0..4 {
+            sides[nth] = if nth < len { items.next()?.ok()? } else { sides[nth - len] };
+        }
+        Some(sides)
+    }
 }

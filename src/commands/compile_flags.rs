@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use arenite_emitter::{ImportOptions, Options, StateSharing, Target};
+use arenite_emitter::{ImportOptions, Options, Ram, StateSharing, Target};
 
 use super::banks::BankArgs;
+use super::numbers::size;
 use super::{Result, terminal};
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub(super) struct CompileFlags {
     /// Fail if any layer of a quantized model would run in floats
     #[arg(long)]
     require_integer: bool,
+    /// Fit arenas, tables and scratch in this much, such as 64K, as fast as can be; or `min` for the least
+    #[arg(long, value_name = "SIZE|min", value_parser = ram)]
+    ram: Option<Ram>,
     /// What buffers of one name in several exports are [default: shared, unless other weights of one name differ]
     #[arg(long)]
     state: Option<StateName>,
@@ -66,6 +70,7 @@ impl CompileFlags {
         };
         options.quantized_io = self.quantized_io;
         options.require_integer = self.require_integer;
+        options.ram = self.ram;
         options.state = match self.state {
             None => StateSharing::IfOneModel,
             Some(StateName::Shared) => StateSharing::Shared,
@@ -88,6 +93,7 @@ impl CompileFlags {
             ("--no-reuse", self.no_reuse),
             ("--quantized-io", self.quantized_io),
             ("--require-integer", self.require_integer),
+            ("--ram", self.ram == Some(Ram::Least)),
             ("--state", self.state.is_some()),
         ];
         let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);
@@ -117,4 +123,8 @@ fn bound(text: &str) -> std::result::Result<(String, i64), &'static str> {
         .rsplit_once('=')
         .and_then(|(size, limit)| Some((size.to_owned(), limit.parse::<u32>().ok()?.into())));
     parsed.ok_or("expected a size's name and a whole number, such as s0=16")
+}
+
+fn ram(text: &str) -> std::result::Result<Ram, &'static str> {
+    if text == "min" { Ok(Ram::Least) } else { size(text).map(Ram::AtMost) }
 }

@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use arenite_emitter::Target;
+use arenite_emitter::{Ram, Target};
 
 use super::compile_flags::CompileFlags;
-use super::numbers::size;
 use super::shared::check_outputs;
 use super::{Failure, Outcome, Result, terminal};
 use crate::Embedding;
@@ -22,9 +21,6 @@ pub(super) struct Args {
     /// The method to load [default: forward, or the only one]
     #[arg(long, value_name = "NAME")]
     method: Option<String>,
-    /// Fail if arenas, tables and scratch take more than this, such as 64K
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    ram: Option<u64>,
     /// Put a bank's arena in a linker section, such as dtcm=.dtcm; may be repeated
     #[arg(long, value_name = "BANK=SECTION", value_parser = section)]
     section: Vec<(String, String)>,
@@ -51,7 +47,9 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     embedding.import = args.flags.import();
     embedding.options = args.flags.options(Target::Mcu)?;
     embedding.method.clone_from(&args.method);
-    embedding.ram_bytes = args.ram;
+    if let Some(Ram::AtMost(bytes)) = embedding.options.ram {
+        embedding.ram_bytes = Some(bytes);
+    }
     embedding.sections.extend(args.section.iter().cloned());
     embedding.spare_percent = args.spare_percent;
     embedding.spare_operators.clone_from(&args.spare_operator);

@@ -49,7 +49,9 @@ impl Failure {
     fn exit_status(&self) -> u8 {
         let Self::Library(error) = self else { return 2 };
         match error.root() {
-            Error::Compile(emitter::Error::DoesNotFit { .. })
+            Error::Compile(
+                emitter::Error::DoesNotFit { .. } | emitter::Error::TooLittleRam { .. },
+            )
             | Error::Embed(EmbedError::DoesNotFit { .. }) => 1,
             _ => 2,
         }

@@ -34,7 +34,8 @@ pub struct Embedding {
     /// The method that the source loads: by default the only one, or else `forward`. The memory
     /// and the operators are enough for any of the program's methods.
     pub method: Option<String>,
-    /// The most RAM that arenas, tables and scratch may take together on a 32-bit machine.
+    /// The most RAM that arenas, tables and scratch may take together on a 32-bit machine. A model is
+    /// compiled to fit it.
     pub ram_bytes: Option<u64>,
     /// The linker section for each bank that has its own, by the bank's name.
     pub sections: BTreeMap<String, String>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use arenite_emitter::Ram;
 use arenite_emitter::verify::{Verdict, verify};
 use arenite_runtime::format::{Indices, Value};
 use arenite_runtime::{
@@ -70,7 +71,12 @@ impl Embedded {
             if has_flags && came_compiled {
                 return Err(EmbedError::AlreadyCompiled.into());
             }
-            Ok(Self { came_compiled, ..Self::survey(&opened.into_program(options)?, embedding)? })
+            let mut options = options.clone();
+            if let (Some(bytes), false) = (embedding.ram_bytes, options.ram == Some(Ram::Least)) {
+                let spare = u64::from(embedding.spare_percent);
+                options.ram = Some(Ram::AtMost(bytes.saturating_mul(100) / (100 + spare)));
+            }
+            Ok(Self { came_compiled, ..Self::survey(&opened.into_program(&options)?, embedding)? })
         })
     }
 

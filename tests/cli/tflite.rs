@@ -135,3 +135,21 @@ fn a_file_that_is_cut_short_is_refused() {
         folder.refuses("compile short.tflite -o model.pte").saying(&["damaged"]);
     }
 }
+
+#[test]
+fn a_budget_is_met_in_bands_or_refused_with_the_least() {
+    let folder = case("chain");
+    let compile =
+        |budget: &str| format!("compile model.tflite -o model.pte --target mcu --ram {budget}");
+    let said =
+        folder.exits(1, &compile("1K")).saying(&["does not fit in 1024 bytes", "the layers from"]);
+    let least = said.stderr.split("it takes is ").nth(1).unwrap().split(',').next().unwrap();
+    assert!(!folder.path("model.pte").exists());
+    for budget in ["min", least, "8K"] {
+        folder.succeeds(&compile(budget));
+        folder.succeeds("verify model.pte --strict");
+        folder.matches("run model.pte --calls calls.npz --checked");
+        folder.succeeds("inspect model.pte").printing(&["band_advance"]);
+    }
+    folder.succeeds(&format!("embed model.tflite -o model.rs --ram {least}")).printing(&[least]);
+}

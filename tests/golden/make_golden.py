@@ -25,7 +25,7 @@ OPS = torch.ops.quantized_decomposed
 TFLITE = Path(__file__).parent.parent / "fixtures" / "tflite"
 TFLITE_CASES = [
     *(f"{kind}_int{bits}" for kind in ("layers", "functions", "recurrent") for bits in (8, 16)),
-    *("movement_int8", "recurrent_float32", "signal", "detection"),
+    *("movement_int8", "recurrent_float32", "signal", "detection", "chain"),
 ]
 
 
@@ -140,7 +140,8 @@ def write(
 
 def compile_into(folder: Path, source: Path, targets: list[str]) -> None:
     for target in targets:
-        options = ("-o", folder / f"{target}.pte", "--target", target)
+        budget = ["--ram", "min"] if folder.name.endswith("chain") else []
+        options = ("-o", folder / f"{target}.pte", "--target", target, *budget)
         subprocess.run([sys.argv[1], "compile", source, *options], check=True)
 
 
@@ -154,6 +155,10 @@ def main() -> None:
     write(root / "int8", module, images, 1.1 * step, every)
     for name, dtype, step in [("int8", torch.int8, 0.05), ("int16", torch.int16, 0.001)]:
         write(root / f"rounded_{name}", Rounded(dtype, step), images, 1.1 * step, ["mcu"])
+    chain = nn.Sequential(nn.Conv2d(3, 64, 2), nn.Conv2d(64, 64, 3, padding=1, groups=64), nn.AdaptiveAvgPool2d(1))
+    write(root / "float_chain", chain, images, 1e-4, ["mcu"])
+    module, step = quantized(chain, images)
+    write(root / "int8_chain", module, images, 1.1 * step, ["mcu"])
     for name in TFLITE_CASES:
         targets = ["host", "mcu"] if name == "layers_int8" else ["mcu"]
         if not (folder := root / f"tflite_{name}").exists():

@@ -129,7 +129,8 @@ pub(crate) fn good_calls() -> impl Iterator<Item = Invocation> {
 }
 
 fn streaming() -> impl Iterator<Item = &'static Operator> {
-    ops::mcu::ALL.iter().filter(|operator| operator.name() != ops::mcu::INT8_MEAN.name())
+    let is_whole = |name: &str| name.ends_with("_mean.out") || name.ends_with("_sums.out");
+    ops::mcu::ALL.iter().filter(move |operator| !is_whole(operator.name()))
 }
 
 fn output(call: &Invocation, lead: Option<usize>) -> Result<Array, Option<KernelError>> {

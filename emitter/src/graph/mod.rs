@@ -173,16 +173,42 @@ pub(crate) struct Node {
 pub(crate) enum Action {
     /// `args` has an entry for each parameter that is not an output. A call with no outputs is
     /// there to fail, and is never dead.
-    Call { operator: &'static Operator, args: Vec<Arg> },
+    Call {
+        operator: &'static Operator,
+        args: Vec<Arg>,
+    },
     /// It has one output. Selecting kernels turns it into calls.
     Layer(Box<layer::Layer>),
     /// The outputs are the results of the first arm if the predicate holds, else of the second.
-    Cond { predicate: ValueId, arms: [Block; 2] },
+    Cond {
+        predicate: ValueId,
+        arms: [Block; 2],
+    },
     /// While `test` gives true, `body` gives the next carries. The outputs are the last.
-    While { carries: Vec<Feed>, test: Block, body: Block },
+    While {
+        carries: Vec<Feed>,
+        test: Block,
+        body: Block,
+    },
     /// For each row, `body` gives the next carries and then a row of each stacked result. The
     /// outputs are the last carries and the stacks. A map is a scan with no carries.
-    Scan { carries: Vec<Feed>, rows: Vec<Feed>, body: Block },
+    Scan {
+        carries: Vec<Feed>,
+        rows: Vec<Feed>,
+        body: Block,
+    },
+    /// Runs `body` for each `trip`, and its calls update the `stores` in place. This and `When` are
+    /// not functional, so only [bands](crate::bands) make them, after every stage.
+    Repeat {
+        stores: Vec<ValueId>,
+        trip: ValueId,
+        trips: usize,
+        body: Block,
+    },
+    When {
+        predicate: ValueId,
+        body: Block,
+    },
 }
 
 /// A loop's variable, and the outer value that it starts as or takes its rows from.
@@ -213,7 +239,9 @@ impl Node {
             Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter().collect(),
             Action::While { test, body, .. } => vec![test, body],
-            Action::Scan { body, .. } => vec![body],
+            Action::Scan { body, .. } | Action::Repeat { body, .. } | Action::When { body, .. } => {
+                vec![body]
+            }
         }
     }
 
@@ -222,7 +250,9 @@ impl Node {
             Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter_mut().collect(),
             Action::While { test, body, .. } => vec![test, body],
-            Action::Scan { body, .. } => vec![body],
+            Action::Scan { body, .. } | Action::Repeat { body, .. } | Action::When { body, .. } => {
+                vec![body]
+            }
         }
     }
 
@@ -241,7 +271,7 @@ impl Node {
         match &self.action {
             Action::Call { args, .. } => args.iter().flat_map(Arg::values).collect(),
             Action::Layer(layer) => layer.values().collect(),
-            Action::Cond { predicate, .. } => vec![*predicate],
+            Action::Cond { predicate, .. } | Action::When { predicate, .. } => vec![*predicate],
             _ => self.feeds().map(|feed| feed.outer).collect(),
         }
     }
@@ -254,7 +284,7 @@ impl Node {
                 args.iter_mut().for_each(|arg| arg.replace_values(&|value| replace(value).into()));
             }
             Action::Layer(layer) => layer.values_mut().for_each(change),
-            Action::Cond { predicate, .. } => change(predicate),
+            Action::Cond { predicate, .. } | Action::When { predicate, .. } => change(predicate),
             _ => self.feeds_mut().map(|feed| &mut feed.outer).for_each(change),
         }
     }

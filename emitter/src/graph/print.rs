@@ -45,6 +45,8 @@ impl Graph {
                 Action::Layer(layer) => self.layer(layer)?,
                 Action::Cond { predicate, .. } => format!("cond({})", self.read(*predicate)),
                 Action::While { .. } => format!("while({})", listed(feeds)),
+                Action::Repeat { trips, .. } => format!("repeat({trips})"),
+                Action::When { predicate, .. } => format!("when({})", self.read(*predicate)),
                 Action::Scan { .. } => format!("scan({})", listed(feeds)),
             };
             writeln!(f, "{indent}{outputs} = {action}  # {}", node.origin.node.escape_debug())?;

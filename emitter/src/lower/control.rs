@@ -110,6 +110,31 @@ impl Lowering {
         Ok(())
     }
 
+    pub(super) fn repeat(
+        &mut self,
+        stores: &[ValueId],
+        trip: ValueId,
+        trips: usize,
+        body: Block,
+    ) -> Result<()> {
+        stores.iter().for_each(|&store| self.push(StepKind::Declare(store)));
+        self.loop_variables.extend(stores);
+        self.push(StepKind::Move { from: 0.into(), to: trip });
+        let done = self.fresh(Type::Bool);
+        let body = self.nested(body, |this, _| {
+            this.call(&primitive::ADD, args![trip, 1, trip]);
+            this.call(&primitive::GE, args![trip, trips, done]);
+        })?;
+        self.push(StepKind::Until { body, done });
+        Ok(())
+    }
+
+    pub(super) fn when(&mut self, predicate: ValueId, body: Block) -> Result<()> {
+        let body = self.nested(body, |_, _| {})?;
+        self.push(StepKind::When { predicate, body });
+        Ok(())
+    }
+
     /// The tensor that a scan fills for `result`. It grows a row at a time, so it must be dynamic.
     fn start_stack(&mut self, result: ValueId) -> ValueId {
         let mut dims = self.dims(result);

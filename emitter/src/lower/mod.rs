@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arenite_runtime::{Operator, ParamType, Parameter, Role, ops};
-pub(crate) use wishes::{Piece, Wish};
+pub(crate) use wishes::{Piece, Wish, lead};
 
 use crate::Error;
 use crate::error::{Result, invalid};
@@ -57,6 +57,11 @@ pub(crate) enum StepKind {
     Branch {
         predicate: ValueId,
         arms: [Vec<Step>; 2],
+    },
+    /// A branch with one arm, and no results.
+    When {
+        predicate: ValueId,
+        body: Vec<Step>,
     },
     /// Runs `test`, and then, while `predicate` holds, `body` and `test` again.
     While {
@@ -151,7 +156,7 @@ impl Step {
         match &self.kind {
             StepKind::Branch { arms: [first, second], .. }
             | StepKind::While { test: first, body: second, .. } => [first, second],
-            StepKind::Until { body, .. } => [body, &[]],
+            StepKind::When { body, .. } | StepKind::Until { body, .. } => [body, &[]],
             StepKind::Call { .. } | StepKind::Declare(_) | StepKind::Move { .. } => [&[], &[]],
         }
     }
@@ -163,6 +168,7 @@ impl Step {
             StepKind::Move { from, to } => from.values().chain([*to]).for_each(&mut *visit),
             StepKind::Declare(value)
             | StepKind::Branch { predicate: value, .. }
+            | StepKind::When { predicate: value, .. }
             | StepKind::While { predicate: value, .. }
             | StepKind::Until { done: value, .. } => visit(*value),
         }
@@ -205,6 +211,10 @@ impl Lowering {
                 Action::While { carries, test, body } => {
                     self.while_loop(&carries, test, body, &outputs)?
                 }
+                Action::Repeat { stores, trip, trips, body } => {
+                    self.repeat(&stores, trip, trips, body)?
+                }
+                Action::When { predicate, body } => self.when(predicate, body)?,
                 Action::Scan { carries, rows, body } => {
                     self.scan(&carries, &rows, body, &outputs)?
                 }
@@ -302,6 +312,6 @@ pub(crate) fn with_outputs(
 }
 
 /// One of arenite's own operators that lowering relies on.
-fn builtin(name: &str, overload: &str) -> &'static Operator {
+pub(crate) fn builtin(name: &str, overload: &str) -> &'static Operator {
     Operator::find(ops::ALL, name, overload).expect("the runtime has the operators that loops need")
 }

@@ -94,7 +94,7 @@ impl Lowering {
     }
 
     fn overlap(&self, operator: &Operator, args: &[Arg]) -> Option<Wish> {
-        let lead = operator.lead(&Fixed { lowering: self, args })?;
+        let lead = lead(operator, args, &|value| self.placeable(value))?;
         let (_, output) = operator.parameters().zip(args).find(|(it, _)| it.role == Role::Out)?;
         let (output, input) = (output.value()?, args.first()?.value()?);
         let is_read_once = args[1..].iter().flat_map(Arg::values).all(|other| other != input);
@@ -143,15 +143,24 @@ impl Lowering {
     }
 }
 
+/// How far ahead of its input a call's output must start, given the types of the tensors with fixed places.
+pub(crate) fn lead<'t>(
+    operator: &Operator,
+    args: &[Arg],
+    placeable: &dyn Fn(ValueId) -> Option<&'t TensorType>,
+) -> Option<usize> {
+    operator.lead(&Fixed { placeable, args })
+}
+
 /// Those of a call's arguments that are the same in every call.
-struct Fixed<'f> {
-    lowering: &'f Lowering,
+struct Fixed<'f, 't> {
+    placeable: &'f dyn Fn(ValueId) -> Option<&'t TensorType>,
     args: &'f [Arg],
 }
 
-impl Arguments for Fixed<'_> {
+impl Arguments for Fixed<'_, '_> {
     fn shape(&self, position: usize) -> Option<Shape> {
-        let ty = self.lowering.placeable(self.args.get(position)?.value()?)?;
+        let ty = (self.placeable)(self.args.get(position)?.value()?)?;
         // A larger tensor may be refused later, and its lead could overflow before that.
         Shape::new(&ty.bounds()).ok().filter(|_| (1..=u32::MAX as usize).contains(&ty.bytes()))
     }

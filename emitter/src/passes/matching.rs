@@ -32,7 +32,7 @@ pub(super) fn layer_of(b: &Builder, value: ValueId) -> Option<&Layer> {
 }
 
 /// Whether a call works element by element, broadcasting all its tensors.
-pub(super) fn is_elementwise(name: &str) -> bool {
+pub(crate) fn is_elementwise(name: &str) -> bool {
     const ATEN: &str = "abs acos acosh add asin asinh atan atan2 atanh ceil clamp copysign cos cosh div \
         elu eq erf erfc erfinv exp expm1 floor fmod ge gelu gt hardtanh isinf isnan le leaky_relu log \
         log10 log1p log2 logical_and logical_not logical_or logical_xor logit lt maximum minimum mul ne \

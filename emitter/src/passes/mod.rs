@@ -19,6 +19,7 @@ mod unroll;
 
 use arenite_runtime::{OperatorSet, ops};
 pub(crate) use fold::constant_value;
+pub(crate) use matching::is_elementwise;
 pub(crate) use quantize::{is_quantized, quantize_boundaries};
 use select::Kernels;
 
@@ -123,6 +124,7 @@ impl<'o> Context<'o> {
 }
 
 /// A graph that is ready to lower.
+#[derive(Clone)]
 pub(crate) struct Optimized {
     pub(crate) graph: Graph,
     /// Graphs with the same answers that may need less memory. Only planning them can tell.

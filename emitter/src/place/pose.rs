@@ -35,7 +35,13 @@ pub(super) fn pose(
 
 /// The tensors of bytes that a microcontroller's layers take four at a time, if they are aligned.
 fn in_words(method: &Lowered) -> HashSet<ValueId> {
-    let layers = [ops::mcu::INT8_CONV2D, ops::mcu::INT8_DEPTHWISE_CONV2D, ops::mcu::INT8_LINEAR];
+    let layers = [
+        ops::mcu::INT8_CONV2D,
+        ops::mcu::INT8_DEPTHWISE_CONV2D,
+        ops::mcu::INT8_LINEAR,
+        ops::bands::PUT,
+        ops::bands::TAKE,
+    ];
     let mut tensors = HashSet::new();
     Step::for_each_call(&method.steps, &mut |operator, args| {
         if layers.iter().any(|layer| layer.name() == operator.name()) {
@@ -73,6 +79,9 @@ impl Posing<'_> {
             StepKind::Branch { predicate, arms } => {
                 let arms = arms.iter().map(|arm| self.steps(arm)).collect::<Result<_>>()?;
                 planner::Step::branch(id, arms).reads(self.buffers_of([*predicate])?)
+            }
+            StepKind::When { body, .. } => {
+                planner::Step::branch(id, vec![self.steps(body)?, Vec::new()])
             }
             StepKind::While { test, predicate, body } => {
                 planner::Step::repeat(id, self.steps(test)?, self.steps(body)?)

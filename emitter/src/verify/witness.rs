@@ -85,6 +85,11 @@ impl Witness<'_> {
                     self.steps(if_false);
                     self.land(to_end);
                 }
+                StepKind::When { predicate, body } => {
+                    let to_end = self.jump(Some(*predicate), None);
+                    self.steps(body);
+                    self.land(to_end);
+                }
                 StepKind::While { test, predicate, body } => {
                     self.steps(test);
                     let to_end = self.jump(Some(*predicate), None);

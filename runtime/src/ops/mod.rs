@@ -87,6 +87,8 @@ mod work;
 
 // The compiler names these families' operators, and sizes their weights and scratch.
 #[doc(hidden)]
+pub mod bands;
+#[doc(hidden)]
 pub mod control;
 #[doc(hidden)]
 pub mod fixed;
@@ -107,6 +109,7 @@ pub mod quantized;
 pub static ALL: crate::OperatorSet<'static> = &[
     activation::ALL,
     arithmetic::ALL,
+    bands::ALL,
     compare::ALL,
     control::ALL,
     convolution::ALL,

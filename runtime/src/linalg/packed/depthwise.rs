@@ -74,7 +74,7 @@ impl<'a> Line<'a> {
     /// the outputs whose windows are open.
     #[inline(always)]
     fn slide<S: Simd, const SIDE: usize, const STRIDE: usize>(self, simd: S) {
-        let (channels, open) = (self.bias.len(), SIDE.div_ceil(STRIDE));
+        let (channels, open) = (self.bias.len(), const { SIDE.div_ceil(STRIDE) });
         let mut lines = [&[][..]; SIDE];
         for (down, line) in lines.iter_mut().enumerate() {
             *line = self.source(down);
@@ -94,18 +94,21 @@ impl<'a> Line<'a> {
                 for phase in 0..STRIDE {
                     for (line, taps) in lines.into_iter().zip(kernel) {
                         let Some(input) = simd.load_within(line, read) else { continue };
-                        for age in 0..(SIDE - phase).div_ceil(STRIDE) {
-                            sums[age] = input.mul_add(taps[age * STRIDE + phase], sums[age]);
+                        for (age, sum) in sums.iter_mut().enumerate() {
+                            if age * STRIDE + phase < SIDE {
+                                *sum = input.mul_add(taps[age * STRIDE + phase], *sum);
+                            }
                         }
                     }
                     read = read.wrapping_add(channels);
                 }
                 simd.store_within(clamp(simd, sums[open - 1], self.bounds), self.out, write);
                 write = write.wrapping_add(channels);
-                for age in (1..open).rev() {
-                    sums[age] = sums[age - 1];
+                // A plain shift may become a `memmove`, which keeps the sums out of registers.
+                let mut younger = bias;
+                for sum in &mut sums {
+                    core::mem::swap(sum, &mut younger);
                 }
-                sums[0] = bias;
             }
         }
     }

@@ -4,7 +4,7 @@ use super::word;
 use crate::ops::dense::EMPTY;
 use crate::ops::engine::{Result, to_index};
 use crate::ops::streaming::Form;
-use crate::{Call, Element};
+use crate::{Call, DType, Element};
 
 pub(super) fn average<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
     let ((sweep, mut stream), min, max) =
@@ -14,9 +14,28 @@ pub(super) fn average<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
         for (channel, slot) in out.iter_mut().enumerate() {
             let mut sum = 0_i32;
             strip.for_each_tap(|start, _| sum = sum.wrapping_add(input[start + channel].into()));
-            *slot = (sum.wrapping_add(count / 2 * sum.signum()) / count).max(min).min(max).cast();
+            *slot = mean(sum, count).max(min).min(max).cast();
         }
     })
+}
+
+/// A tie goes away from zero.
+fn mean(sum: i32, count: i32) -> i32 {
+    sum.wrapping_add(count / 2 * sum.signum()) / count
+}
+
+pub(super) fn divide_sums(call: &Call<'_>) -> Result {
+    let (sums, count, min, max) =
+        (call.tensor(0)?, word(call, 1)?.max(1), word(call, 2)?, word(call, 3)?);
+    let out = call.output(4, &sums.shape())?;
+    let means = sums.data::<i32>()?.iter().map(|&sum| mean(sum, count).max(min).min(max));
+    match out.dtype() {
+        DType::I8 => {
+            out.data::<i8>()?.iter_mut().zip(means).for_each(|(slot, mean)| *slot = mean as i8)
+        }
+        _ => out.data::<i16>()?.iter_mut().zip(means).for_each(|(slot, mean)| *slot = mean as i16),
+    }
+    Ok(())
 }
 
 pub(super) fn bilinear<T: Element + Into<i32>>(call: &Call<'_>) -> Result {

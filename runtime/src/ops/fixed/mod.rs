@@ -38,6 +38,13 @@ macro_rules! avg_pool2d {
 }
 
 operators! {
+    /// Ends an average pool whose sums were taken [in bands](super::bands).
+    DIVIDE_SUMS = Operator::new(
+        "arenite::fixed_divide_sums.out(Tensor sums, int count, int min, int max, out Tensor out)",
+        images::divide_sums,
+    )
+    .not_in_stock();
+
     /// A tie goes away from zero, and the padding does not count.
     INT8_AVG_POOL2D = avg_pool2d!("int8", i8);
     INT16_AVG_POOL2D = avg_pool2d!("int16", i16);

@@ -29,3 +29,10 @@ fn layer<'c>(call: &'c Call<'_>, position: usize, sweep: Sweep, each: usize) -> 
     let bounds = [call.float(position + 2)? as f32, call.float(position + 3)? as f32];
     Ok(Layer { sweep, weights, bias: optional_data(call, position + 1, sweep.outputs)?, bounds })
 }
+
+pub(super) fn divide_sums(call: &Call<'_>) -> Result {
+    let (sums, count) = (call.tensor(0)?, call.int(1)? as i32 as f32);
+    let out = call.output(2, &sums.shape())?.data::<f32>()?;
+    out.iter_mut().zip(sums.data::<f32>()?).for_each(|(slot, sum)| *slot = sum / count);
+    Ok(())
+}

@@ -31,6 +31,17 @@ pub(super) fn average(call: &Call<'_>) -> Result {
     pool::average_int8(&sweep, call.bool(5)?, (term(call, 6)?, levels(call, 8)?), &mut stream)
 }
 
+pub(super) fn divide_sums(call: &Call<'_>) -> Result {
+    let (sums, count, term, levels) =
+        (call.tensor(0)?, call.int(1)? as i32, term(call, 2)?, levels(call, 4)?);
+    let out = call.output(7, &sums.shape())?.data::<i8>()?;
+    for (slot, sum) in out.iter_mut().zip(sums.data::<i32>()?) {
+        let centered = sum.wrapping_add(term.centered(0).wrapping_mul(count));
+        *slot = levels.nearest(centered as f32 * term.scale / count as f32);
+    }
+    Ok(())
+}
+
 pub(super) fn mean(call: &Call<'_>) -> Result {
     let image = call.tensor(0)?;
     let ([batch, height, width, channels], input) = (image.dims()?, image.data::<i8>()?);

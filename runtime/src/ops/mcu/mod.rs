@@ -115,6 +115,20 @@ operators! {
     .with_lead(|args, out| lead::<i8>(args, Form::Max, out))
     .not_in_stock();
 
+    /// These two end an average pool whose sums were taken [in bands](super::bands).
+    DIVIDE_SUMS = Operator::new(
+        "arenite::mcu_divide_sums.out(Tensor sums, int count, out Tensor out)",
+        float::divide_sums,
+    )
+    .not_in_stock();
+
+    INT8_DIVIDE_SUMS = Operator::new(
+        "arenite::mcu_int8_divide_sums.out(Tensor sums, int count, float ratio, int input_zero_point, \
+         int zero_point, int min, int max, out Tensor out)",
+        int8::divide_sums,
+    )
+    .not_in_stock();
+
     /// Of a whole small image, with the bits of PyTorch's sum.
     INT8_MEAN = Operator::new(
         "arenite::mcu_int8_mean.out(Tensor input, float input_scale, int input_zero_point, \

@@ -1,0 +1,162 @@
+//! What runs a chain of layers a row at a time, in a loop. The layers are the usual ones, called on
+//! a few rows. These operators say which of them is due in each trip, and carry the rows between them.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::engine::Result;
+use crate::{Call, DType, Element, KernelError, Operator, Scalar};
+
+operators! {
+    /// Whether a row is due in this trip.
+    DUE = Operator::new("arenite::band_due.out(Tensor schedule, int trip, out Scalar due)", |call| {
+        let (schedule, turn) = Schedule::at(call, 0)?;
+        call.set_scalar(2, Scalar::Bool(turn.is_some_and(|row| row < schedule.rows)))
+    })
+    .not_in_stock();
+
+    /// The same, and makes room for that row at the end of a window on the latest rows. Before the
+    /// first row and after the last, the window has padding.
+    ADVANCE = Operator::new(
+        "arenite::band_advance.out(inout Tensor window, Tensor schedule, int trip, out Scalar due)",
+        advance,
+    )
+    .not_in_stock();
+
+    /// Copies the row that is due to its place in a whole tensor or, if that `slides`, to a window's end.
+    PUT = Operator::new(
+        "arenite::band_put.out(inout Tensor store, Tensor schedule, int trip, Tensor row, bool slides)",
+        put,
+    )
+    .not_in_stock();
+
+    /// Adds up the pixels of the rows so far, for each channel.
+    SUM = Operator::new(
+        "arenite::band_sum.out(inout Tensor sums, Tensor schedule, int trip, Tensor row)",
+        sum,
+    )
+    .not_in_stock();
+
+    /// Copies the rows of a whole tensor that the row which is due is made from, with any padding.
+    TAKE = Operator::new(
+        "arenite::band_take.out(Tensor whole, Tensor schedule, int trip, int stride, int padding, \
+         out Tensor rows)",
+        take,
+    )
+    .not_in_stock();
+}
+
+/// When the rows of a tensor are due, and how they lie in memory. It is a constant of `i32`.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Schedule {
+    /// The trip of the first row.
+    pub first: u32,
+    /// The trips from one row to the next.
+    pub period: u32,
+    /// How many there are.
+    pub rows: u32,
+    /// The product of the sizes ahead of the rows' axis. A row has a run of bytes in each plane.
+    pub planes: u32,
+    /// The bytes of such a run.
+    pub run: u32,
+    /// The bytes of padding, repeated to fill a word.
+    pub padding: [u8; 4],
+}
+
+const MISFIT: KernelError = KernelError::Invalid("a row does not fit its schedule");
+
+impl Schedule {
+    /// With the row whose turn it is in the trip that is the next argument. It may be past the last.
+    fn at<'c>(call: &'c Call<'_>, position: usize) -> Result<(&'c Self, Option<u32>)> {
+        let words = call.tensor(position)?.data::<i32>()?;
+        let schedule: &Self =
+            bytemuck::try_from_bytes(bytemuck::cast_slice(words)).or(Err(MISFIT))?;
+        let since = (call.int(position + 1)? as u32).checked_sub(schedule.first);
+        let turn = since.filter(|since| since.checked_rem(schedule.period) == Some(0));
+        Ok((schedule, turn.map(|since| since / schedule.period)))
+    }
+
+    /// The bytes in each plane of a tensor with this many in all, which has a row at least.
+    fn plane(&self, bytes: usize) -> Result<usize> {
+        let plane = bytes.checked_div(self.planes as usize).ok_or(MISFIT)?;
+        (1..=plane).contains(&(self.run as usize)).then_some(plane).ok_or(MISFIT)
+    }
+
+    #[inline(never)]
+    fn pad(&self, bytes: &mut [u8]) {
+        let (words, rest) = bytes.as_chunks_mut();
+        words.fill(self.padding);
+        rest.iter_mut().zip(self.padding).for_each(|(byte, padding)| *byte = padding);
+    }
+}
+
+fn advance(call: &Call<'_>) -> Result {
+    let (schedule, turn) = Schedule::at(call, 1)?;
+    if let Some(row) = turn {
+        let (window, run) = (call.output_as_is(0)?.bytes(), schedule.run as usize);
+        let len = schedule.plane(window.len())?;
+        let rows_past = row.checked_sub(schedule.rows).map(|past| past as usize);
+        for plane in window.chunks_exact_mut(len) {
+            match rows_past {
+                _ if row == 0 => schedule.pad(plane),
+                None => plane.copy_within(run.., 0),
+                Some(past) if past < len / run => {
+                    plane.copy_within(run.., 0);
+                    schedule.pad(&mut plane[len - run..]);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    call.set_scalar(3, Scalar::Bool(turn.is_some_and(|row| row < schedule.rows)))
+}
+
+fn put(call: &Call<'_>) -> Result {
+    let ((schedule, turn), row) = (Schedule::at(call, 1)?, call.tensor(3)?);
+    let (store, run) = (call.output_as_is(0)?.bytes_of(row.dtype())?, schedule.run as usize);
+    let len = schedule.plane(store.len())?;
+    let start = match call.bool(4)? {
+        true => len - run,
+        false => run.saturating_mul(turn.ok_or(MISFIT)? as usize),
+    };
+    for (plane, bytes) in store.chunks_exact_mut(len).zip(row.bytes()?.chunks_exact(run)) {
+        plane.get_mut(start..start.saturating_add(run)).ok_or(MISFIT)?.copy_from_slice(bytes);
+    }
+    Ok(())
+}
+
+fn sum(call: &Call<'_>) -> Result {
+    fn add<T: Element, S: Element + Default>(call: &Call<'_>, plus: impl Fn(S, T) -> S) -> Result {
+        let (sums, row) = (call.output_as_is(0)?.data::<S>()?, call.tensor(3)?.data::<T>()?);
+        if Schedule::at(call, 1)?.1 == Some(0) {
+            sums.fill(S::default());
+        }
+        for pixel in row.chunks(sums.len().max(1)) {
+            sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum = plus(*sum, value));
+        }
+        Ok(())
+    }
+    match call.tensor(3)?.dtype() {
+        DType::I8 => add(call, |sum: i32, value: i8| sum.wrapping_add(value.into())),
+        DType::I16 => add(call, |sum: i32, value: i16| sum.wrapping_add(value.into())),
+        _ => add(call, |sum: f32, value: f32| sum + value),
+    }
+}
+
+fn take(call: &Call<'_>) -> Result {
+    let ((schedule, turn), whole) = (Schedule::at(call, 1)?, call.tensor(0)?);
+    let (rows, whole) = (call.output_as_is(5)?.bytes_of(whole.dtype())?, whole.bytes()?);
+    let (stride, padding) = (call.int(3)? as usize, call.int(4)? as usize);
+    // A row of padding above wraps around, and so is past the end like one below.
+    let top = (turn.ok_or(MISFIT)? as usize).wrapping_mul(stride).wrapping_sub(padding);
+    let (run, from) = (schedule.run as usize, whole.chunks_exact(schedule.plane(whole.len())?));
+    for (plane, source) in rows.chunks_exact_mut(schedule.plane(rows.len())?).zip(from) {
+        for (nth, row) in plane.chunks_exact_mut(run).enumerate() {
+            match source.chunks_exact(run).nth(top.wrapping_add(nth)) {
+                Some(bytes) => row.copy_from_slice(bytes),
+                None => schedule.pad(row),
+            }
+        }
+    }
+    Ok(())
+}
