@@ -1,12 +1,14 @@
 //! Embeds each model that is at hand, with the calls that PyTorch or TensorFlow Lite Micro answered for it.
 //!
-//! `MODELS` narrows the list to the names in it. `CORPUS` is the reference corpus's folder.
+//! `MODELS` narrows the list to the names in it. `CORPUS` is the reference corpus's folder. With
+//! `LEAST_RAM` set, each is compiled as by `--ram min`.
 
 use std::error::Error;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use arenite::emitter::Ram;
 use arenite::{Array, Calls, Embedding, Tolerance};
 
 /// Folders of the corpus. Those that `../models` has too are taken from there.
@@ -31,6 +33,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=MODELS");
     println!("cargo::rerun-if-env-changed=CORPUS");
+    println!("cargo::rerun-if-env-changed=LEAST_RAM");
     let corpus = PathBuf::from(env::var_os("CORPUS").unwrap_or("../../../shared/corpus".into()));
     let mut known = vec![("digits", PathBuf::from("../../sample/digits.pt2"))];
     for case in CASES {
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
     for (name, path) in present {
         let mut embedding = Embedding::new(path);
         embedding.options.quantized_io = name.ends_with("_int8");
+        embedding.options.ram = env::var_os("LEAST_RAM").map(|_| Ram::Least);
         embedding.build(format!("{name}.rs"));
         writeln!(modules, "mod {name} {{ include!(\"{name}.rs\"); }}")?;
         writeln!(cases, "{},", case(name, path)?)?;

@@ -155,7 +155,9 @@ def main() -> None:
     write(root / "int8", module, images, 1.1 * step, every)
     for name, dtype, step in [("int8", torch.int8, 0.05), ("int16", torch.int16, 0.001)]:
         write(root / f"rounded_{name}", Rounded(dtype, step), images, 1.1 * step, ["mcu"])
-    chain = nn.Sequential(nn.Conv2d(3, 64, 2), nn.Conv2d(64, 64, 3, padding=1, groups=64), nn.AdaptiveAvgPool2d(1))
+    chain = nn.Sequential(
+        nn.Conv2d(3, 64, 2), nn.Conv2d(64, 64, 3, padding=1, groups=64), nn.AdaptiveAvgPool2d(1)
+    )
     write(root / "float_chain", chain, images, 1e-4, ["mcu"])
     module, step = quantized(chain, images)
     write(root / "int8_chain", module, images, 1.1 * step, ["mcu"])

@@ -131,7 +131,9 @@ fn requantize_fixed(dice: &mut Dice) {
     let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
     let [got, want] = [&mut got, &mut want].map(|quads| bytemuck::cast_slice_mut::<_, i8>(quads));
     quads::requantize_fixed(&sums, Multipliers::new(&rows), &rounding, &mut got[start..][..len]);
-    for ((slot, sum), [bias, mantissa, shift]) in want[start..][..len].iter_mut().zip(sums.as_flattened()).zip(rows) {
+    for ((slot, sum), [bias, mantissa, shift]) in
+        want[start..][..len].iter_mut().zip(sums.as_flattened()).zip(rows)
+    {
         let steps = fixed::Multiplier { mantissa, shift }.apply(sum.wrapping_add(bias));
         *slot = (steps + i32::from(zero_point)).clamp(min.into(), max.into()) as i8;
     }

@@ -107,17 +107,19 @@ pub(crate) fn average(
     levels: Levels,
     out: &mut [i8],
 ) {
+    const BLOCK: usize = 4 * PANEL;
     let (width, mut pixels) = (pool.window.0[2].input, out.chunks_exact_mut(channels));
     pool.for_each_window(images, channels, |position, image, ranges| {
         let divisor: f32 = pool.divisor(divisor, position, &ranges);
         let [_, rows, columns] = ranges;
-        for (panel, out) in pixels.next().unwrap_or_default().chunks_mut(PANEL).enumerate() {
-            let mut sums = [0_i32; PANEL];
+        for (block, out) in pixels.next().unwrap_or_default().chunks_mut(BLOCK).enumerate() {
+            let taps = (rows.len() * columns.len()) as i32;
+            let mut sums = [term.centered(0).wrapping_mul(taps); BLOCK];
             for row in rows.clone() {
                 for column in columns.clone() {
-                    let pixel = &image[(row * width + column) * channels + panel * PANEL..];
-                    for (sum, &value) in sums.iter_mut().zip(pixel) {
-                        *sum = sum.wrapping_add(term.centered(value));
+                    let pixel = &image[(row * width + column) * channels + block * BLOCK..];
+                    for (sum, &value) in sums.iter_mut().zip(&pixel[..out.len()]) {
+                        *sum = sum.wrapping_add(value.into());
                     }
                 }
             }

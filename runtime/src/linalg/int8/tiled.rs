@@ -21,9 +21,21 @@ pub(super) fn convolve(
     );
     let (level, layer, image, shape) = (cores.level, *layer, &**scratch, &layer.shape);
     let crew = cores.for_work(out.len().saturating_mul(shape.panel_len() / PANEL + PER_VALUE));
-    crew.runs(out, shape.outputs, |first, out| match shape.depthwise {
-        true => level.run_integers(Tiled::<true> { layer, image, corrections, first, out }),
-        false => level.run_integers(Tiled::<false> { layer, image, corrections, first, out }),
+    // A choice of scaling inside the tile would keep its sums out of registers.
+    let is_fixed = matches!(layer.rescale, Rescales::Fixed(_));
+    crew.runs(out, shape.outputs, |first, out| match (shape.depthwise, is_fixed) {
+        (true, true) => {
+            level.run_integers(Tiled::<true, true> { layer, image, corrections, first, out })
+        }
+        (true, false) => {
+            level.run_integers(Tiled::<true, false> { layer, image, corrections, first, out })
+        }
+        (false, true) => {
+            level.run_integers(Tiled::<false, true> { layer, image, corrections, first, out })
+        }
+        (false, false) => {
+            level.run_integers(Tiled::<false, false> { layer, image, corrections, first, out })
+        }
     });
 }
 
@@ -42,7 +54,7 @@ fn stage(layer: &Layer<'_>, image: &[i8], scratch: &mut [u8]) {
 }
 
 /// The pixels of the output from `first` on, given a staged image.
-struct Tiled<'a, const DEPTHWISE: bool> {
+struct Tiled<'a, const DEPTHWISE: bool, const FIXED: bool> {
     layer: Layer<'a>,
     image: &'a [u8],
     corrections: &'a [[i32; PANEL]],
@@ -50,7 +62,7 @@ struct Tiled<'a, const DEPTHWISE: bool> {
     out: &'a mut [i8],
 }
 
-impl<const DEPTHWISE: bool> IntegerKernel for Tiled<'_, DEPTHWISE> {
+impl<const DEPTHWISE: bool, const FIXED: bool> IntegerKernel for Tiled<'_, DEPTHWISE, FIXED> {
     #[inline(always)]
     fn run<I: Integers>(mut self, simd: I) {
         let (panels, mut panel) = (self.corrections.len(), 0);
@@ -65,7 +77,7 @@ impl<const DEPTHWISE: bool> IntegerKernel for Tiled<'_, DEPTHWISE> {
     }
 }
 
-impl<const DEPTHWISE: bool> Tiled<'_, DEPTHWISE> {
+impl<const DEPTHWISE: bool, const FIXED: bool> Tiled<'_, DEPTHWISE, FIXED> {
     /// Computes `PANELS` panels of every pixel, and gives that number.
     #[inline(always)]
     fn sweep<I: Integers, const PIXELS: usize, const PANELS: usize>(
@@ -74,7 +86,7 @@ impl<const DEPTHWISE: bool> Tiled<'_, DEPTHWISE> {
         panel: usize,
     ) -> usize {
         let Layer { shape, weights, rescale, levels, .. } = self.layer;
-        let mut group = Group::<I, PANELS, DEPTHWISE> {
+        let mut group = Group::<I, PANELS, DEPTHWISE, FIXED> {
             simd,
             walk: Walk::new(&shape),
             weights: [&[]; PANELS],
@@ -87,8 +99,9 @@ impl<const DEPTHWISE: bool> Tiled<'_, DEPTHWISE> {
             outputs: shape.outputs,
             width: (shape.outputs - panel * PANEL).min(PANELS * PANEL),
         };
+        let panel_len = shape.panel_len();
         for i in 0..PANELS {
-            group.weights[i] = &weights[(panel + i) * shape.panel_len()..][..shape.panel_len()];
+            group.weights[i] = &weights[(panel + i) * panel_len..][..panel_len];
             group.corrections[i] = simd.load(bytemuck::cast_ref(&self.corrections[panel + i]));
         }
         let (first, last_run) =
@@ -182,7 +195,7 @@ impl<'a> Windows<'a> {
 }
 
 /// Panels that are summed together.
-struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool> {
+struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool> {
     simd: I,
     walk: Walk,
     weights: [&'a [i8]; PANELS],
@@ -194,7 +207,9 @@ struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool> {
     width: usize,
 }
 
-impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANELS, DEPTHWISE> {
+impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
+    Group<'_, I, PANELS, DEPTHWISE, FIXED>
+{
     #[inline(always)]
     fn sum<const PIXELS: usize>(&self, windows: [&[u8]; PIXELS]) -> [[I::Lanes; PANELS]; PIXELS] {
         let Walk { runs, steps, quads, .. } = self.walk;
@@ -222,11 +237,12 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
         out: &mut [i8],
     ) -> usize {
         let rescale = match self.rescale {
-            Rescales::Floats(rescale) => &rescale[..PANELS],
-            Rescales::Fixed(rescale) => {
+            Rescales::Floats(rescale) if !FIXED => &rescale[..PANELS],
+            Rescales::Fixed(rescale) if FIXED => {
                 self.store_fixed(bytemuck::cast_slice({ sums }.as_flattened()), rescale, out);
                 return PIXELS;
             }
+            _ => unreachable!("`FIXED` is chosen by the scaling"),
         };
         for pixel in 0..PIXELS {
             let out = &mut out[pixel * self.outputs..][..self.width];
