@@ -87,13 +87,22 @@ impl CompileFlags {
 
     /// Says which of the flags were given in vain, since `program` is already compiled.
     pub(super) fn warn_unused(&self, program: &Path) {
+        self.warn_of(program, self.ram.is_some());
+    }
+
+    /// The same where a compiled program is held to a size of RAM too.
+    pub(super) fn warn_unused_beside_a_limit(&self, program: &Path) {
+        self.warn_of(program, self.ram == Some(Ram::Least));
+    }
+
+    fn warn_of(&self, program: &Path, is_ram_unused: bool) {
         let flags = [
             ("--target", self.target.is_some()),
             ("--bound", !self.bound.is_empty()),
             ("--no-reuse", self.no_reuse),
             ("--quantized-io", self.quantized_io),
             ("--require-integer", self.require_integer),
-            ("--ram", self.ram == Some(Ram::Least)),
+            ("--ram", is_ram_unused),
             ("--state", self.state.is_some()),
         ];
         let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);

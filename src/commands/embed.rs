@@ -59,7 +59,7 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     if is_c { embedded.write_c(&args.output) } else { embedded.write_rust(&args.output) }?;
     drop(progress);
     if embedded.came_compiled {
-        args.flags.warn_unused(&args.source);
+        args.flags.warn_unused_beside_a_limit(&args.source);
     }
     writeln!(out, "{embedded}")?;
     Ok(Outcome::Fine)

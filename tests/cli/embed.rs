@@ -34,10 +34,13 @@ fn the_source_names_only_the_operators_and_dtypes_that_the_program_has() {
 #[test]
 fn a_byte_too_little_ram_is_a_finding_and_writes_nothing() {
     let folder = Folder::with_sample();
-    let needed = reported(&folder.succeeds("embed digits.pt2 -o first.rs").stdout, "RAM");
+    let needed = reported(&folder.succeeds("embed digits.pt2 -o first.rs --ram min").stdout, "RAM");
     folder.succeeds(&format!("embed digits.pt2 -o fits.c --ram {needed}"));
 
     let said = folder.exits(1, &format!("embed digits.pt2 -o short.c --ram {}", needed - 1));
+    said.saying(&[&format!("the least that it takes is {needed}")]);
+    folder.succeeds("compile digits.pt2 -o least.pte --target mcu --ram min");
+    let said = folder.exits(1, &format!("embed least.pte -o short.c --ram {}", needed - 1));
     said.saying(&[&format!("needs {needed} bytes"), "1 more than"]);
     assert!(!folder.path("short.c").exists() && !folder.path("short.h").exists());
 }
