@@ -141,7 +141,7 @@ def write(
 def compile_into(folder: Path, source: Path, targets: list[str]) -> None:
     for target in targets:
         budget = ["--ram", "min"] if folder.name.endswith("chain") else []
-        options = ("-o", folder / f"{target}.pte", "--target", target, *budget)
+        options = ["-o", str(folder / f"{target}.pte"), "--target", target, *budget]
         subprocess.run([sys.argv[1], "compile", source, *options], check=True)
 
 

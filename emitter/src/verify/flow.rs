@@ -160,9 +160,11 @@ impl Flow<'_> {
     /// Looks for a tensor of the step that the step itself has just written over.
     fn check_overlap(&mut self, step: usize, access: Access, state: &mut State) {
         let (value, reads, output) = match access {
-            Access::Read { value, reuse } => {
-                (value, true, self.script.in_place_output(step, value).filter(|_| reuse))
+            Access::Read { value, reuse: true } => {
+                self.editor.work += self.script.accesses(step).len();
+                (value, true, self.script.in_place_output(step, value))
             }
+            Access::Read { value, reuse: false } => (value, true, None),
             Access::Write { value, .. } => (value, false, None),
             _ => return,
         };
