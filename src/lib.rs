@@ -57,8 +57,8 @@ pub use embed::{EmbedError, Embedded, Embedding};
 pub use error::{CallError, Error};
 pub use file_kind::FileKind;
 pub use inspect::{
-    ArenaSummary, Fault, MethodSummary, Occupant, Page, Peak, Region, RegionKind, Step, Summary,
-    ValueSummary,
+    ArenaSummary, Band, Fault, MethodSummary, Occupant, Page, Peak, Region, RegionKind, Step,
+    Summary, ValueSummary,
 };
 pub use names::Names;
 pub use open::{Source, add_weights, open_or_compile, open_program, open_source};

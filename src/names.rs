@@ -1,6 +1,6 @@
 //! The words for a method's values and instructions: PyTorch's own, where the program keeps them.
 
-use arenite_emitter::{ArenaNotes, FloatLayer, Notes, QuantizedIo};
+use arenite_emitter::{ArenaNotes, FloatLayer, Notes, QuantizedIo, Streaming};
 use arenite_runtime::MethodMeta;
 use arenite_runtime::format::{SourceLine, TensorMeta, Value};
 use arenite_runtime::limits::clipped;
@@ -75,6 +75,10 @@ impl<'a> Names<'a> {
 
     pub(crate) fn float_layers(&self) -> &[FloatLayer] {
         &self.notes.float_layers
+    }
+
+    pub(crate) fn streaming(&self) -> Option<&Streaming> {
+        self.notes.streaming.as_ref()
     }
 
     pub(crate) fn arena(&self, index: usize) -> Option<&ArenaNotes> {

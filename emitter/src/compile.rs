@@ -14,7 +14,10 @@ use crate::passes::Optimized;
 use crate::place::{Memory, Placement, place};
 use crate::state::{SharedState, StateSharing, States};
 use crate::verify::{Verdict, verify};
-use crate::{Bank, FloatLayer, Graph, Notes, QuantizedIo, Ram, banks, budget, emit, passes};
+use crate::{
+    Bank, FloatLayer, Graph, Notes, QuantizedIo, Ram, Stream, Streaming, bands, banks, budget,
+    emit, passes,
+};
 
 /// What a program is made for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,8 +43,13 @@ pub struct Options {
     /// The memories to plan into, best first: the hottest tensors go to the first, and the rest
     /// spill. With none, there is one of whatever size it takes.
     pub banks: Vec<Bank>,
-    /// A budget of RAM. To meet it, chains of `mcu` layers run a row at a time, with the same bits.
+    /// A budget of RAM. To meet it, chains of layers run a row at a time, with the same bits.
     pub ram: Option<Ram>,
+    /// Makes the program take its first input in pieces. One that is fed has the least RAM, unless
+    /// it is given a budget.
+    pub stream: Option<Stream>,
+    /// Whether to note the [budgets](crate::Budget) that the model can meet, even if it needs no bands.
+    pub list_budgets: bool,
     /// Which ways of saving memory the planner may use.
     pub planning: arenite_planner::Options,
     /// Whether the inputs that the model quantizes, and the outputs that it dequantizes, are integers
@@ -62,6 +70,8 @@ impl Default for Options {
             operators: ops::ALL,
             banks: Vec::new(),
             ram: None,
+            stream: None,
+            list_budgets: false,
             planning: Default::default(),
             quantized_io: false,
             state: StateSharing::default(),
@@ -146,6 +156,7 @@ pub struct Compiled {
     /// By method.
     quantized_io: Vec<QuantizedIo>,
     shared_state: Vec<SharedState>,
+    streaming: Option<Streaming>,
     printed: String,
     warnings: Vec<Warning>,
 }
@@ -169,6 +180,11 @@ impl Compiled {
     /// The state that several of its methods have.
     pub fn shared_state(&self) -> &[SharedState] {
         &self.shared_state
+    }
+
+    /// When its outputs are ready, if it takes a [`Stream`].
+    pub fn streaming(&self) -> Option<&Streaming> {
+        self.streaming.as_ref()
     }
 
     /// What [`Options::print_after`] asked for.
@@ -222,10 +238,16 @@ pub fn compile(
     {
         return Err(Error::NotQuantized);
     }
-    let memory = memory_for(&states, graphs.len(), options)?;
+    if let (Some(stream), [_, _, ..]) = (options.stream, &graphs[..]) {
+        return Err(stream.refused("there are several methods; compile the one that streams alone"));
+    }
     let (mut names, mut methods, mut printed) = (Vec::new(), Vec::new(), String::new());
     for (name, graph) in graphs {
-        let optimized = passes::optimize(graph, options)?;
+        let mut optimized = passes::optimize(graph, options)?;
+        if let Some(stream) = options.stream {
+            optimized.graph = bands::in_pieces(optimized.graph, stream, options.target)?;
+            optimized.others.clear();
+        }
         printed.extend(optimized.printed.iter().map(|text| format!("method {name:?}\n{text}")));
         if options.require_integer && !optimized.graph.float_layers.is_empty() {
             return Err(Error::NotInteger(optimized.graph.float_layers));
@@ -235,11 +257,9 @@ pub fn compile(
     }
     let float_layers: Vec<_> =
         methods.iter().flat_map(|it| it.graph.float_layers.clone()).collect();
-    let assemble = |methods| assemble(&names, methods, &quantized_io, &states, &memory, options);
-    let program = match options.ram {
-        Some(ram) => budget::fit(ram, &methods, options.operators, assemble)?,
-        None => assemble(methods)?,
-    };
+    let streaming = methods[0].graph.streaming.clone();
+    let assemble = |methods| assemble(&names, methods, &quantized_io, &states, options);
+    let program = budget::fit(methods, options, assemble)?;
     let called = operators_called(&program, options)?;
     prove(&program, options)?;
     let floats = Some(float_layers).filter(|layers| !layers.is_empty());
@@ -247,7 +267,8 @@ pub fn compile(
         .into_iter()
         .chain(floats.map(Warning::FloatLayers))
         .collect();
-    Ok(Compiled { program, quantized_io, shared_state: states.into_shared(), printed, warnings })
+    let shared_state = states.into_shared();
+    Ok(Compiled { program, quantized_io, shared_state, streaming, printed, warnings })
 }
 
 /// Plans each method, and writes it into one program.
@@ -256,10 +277,11 @@ fn assemble(
     methods: Vec<Optimized>,
     quantized_io: &[QuantizedIo],
     states: &States,
-    memory: &Memory,
     options: &Options,
 ) -> Result<Program> {
+    let memory = &memory_for(&states.including(&methods[0].graph), methods.len(), options)?;
     let float_layers: Vec<_> = methods.iter().map(|it| it.graph.float_layers.clone()).collect();
+    let streaming = methods[0].graph.streaming.clone();
     let planned = methods.into_iter().map(|method| plan(method, memory, options));
     let planned = planned.collect::<Result<Vec<_>>>()?;
     check_names_in_rules(memory, planned.iter().map(|(lowered, _)| lowered))?;
@@ -267,7 +289,7 @@ fn assemble(
     let mut program = Program::default();
     program.named_data.push((FORMAT_KEY.to_owned(), FORMAT_VERSION.to_le_bytes().to_vec()));
     for (nth, (name, (lowered, placement))) in names.iter().zip(&planned).enumerate() {
-        let (mut method, notes, witness) = emit::emit(name, lowered, placement)?;
+        let (mut method, notes, witnesses) = emit::emit(name, lowered, placement)?;
         for value in &mut method.values {
             if let (Value::Tensor(tensor), Target::Portable) = (value, options.target) {
                 tensor.hides_data = tensor.name.as_ref().is_some_and(|name| states.is_shared(name));
@@ -276,11 +298,12 @@ fn assemble(
         let notes = Notes {
             quantized: quantized_io[nth].clone(),
             float_layers: float_layers[nth].clone(),
+            streaming: streaming.clone(),
             ..notes
         };
         program.named_data.extend(notes.quantized.to_named_data(&method));
         program.methods.push(method);
-        program.named_data.push(witness);
+        program.named_data.extend(witnesses);
         program.named_data.push(notes.to_named_data(name));
     }
     Ok(program)

@@ -8,18 +8,19 @@ use arenite_runtime::{Operator, ParamType, Parameter, Role};
 
 use crate::Notes;
 use crate::error::{Result, invalid};
-use crate::graph::{Arg, Constant, Origin, Output, TensorType, ValueId, Values};
+use crate::graph::{Arg, Constant, Origin, Output, TensorType, ValueId, Values, WindowRead};
 use crate::image::{self, Instruction, Program, Value};
 use crate::lower::{Lowered, Step, StepKind, with_outputs};
 use crate::place::{Placement, check_size};
+use crate::verify::bands::{self, Meant};
 use crate::verify::witness::{self, Emitted};
 
-/// Writes one method, with the PyTorch names and the witness that go with it.
+/// Writes one method, with the PyTorch names and the witnesses that go with it.
 pub(crate) fn emit(
     name: &str,
     method: &Lowered,
     placement: &Placement,
-) -> Result<(image::Method, Notes, (String, Vec<u8>))> {
+) -> Result<(image::Method, Notes, Vec<(String, Vec<u8>)>)> {
     let locate = |value| placement.allocation(value);
     let mut emitter = Emitter::new(name, &method.values, &locate);
     (emitter.method.arenas, emitter.notes.arenas) = placement.arenas.iter().cloned().unzip();
@@ -45,12 +46,14 @@ pub(crate) fn emit(
         index_of: &|arg| emitter.index_of(arg),
         value_count: emitter.method.values.len(),
     };
-    let witness = witness::write(name, method, emitted);
+    let meant: Vec<_> = method.window_reads.iter().map(|read| emitter.meant(read)).collect();
+    let witnesses =
+        [witness::write(name, method, emitted)].into_iter().chain(bands::witness(name, &meant));
 
     let names = |ends: &[Output]| ends.iter().map(|end| end.name.clone()).collect();
     let notes =
         Notes { inputs: names(&method.inputs), outputs: names(&method.outputs), ..emitter.notes };
-    Ok((emitter.method, notes, witness))
+    Ok((emitter.method, notes, witnesses.collect()))
 }
 
 /// A program whose method `forward` makes one call on constants, and gives its results.
@@ -244,6 +247,20 @@ impl<'m> Emitter<'m> {
         match arg {
             Arg::Value(value) => self.slots.get(value).copied(),
             _ => self.literals.get(&(arg.clone(), None)).copied(),
+        }
+    }
+
+    fn meant(&self, read: &WindowRead) -> Meant {
+        let index = |value| self.slots.get(&value).map_or(u32::MAX, |&index| index as u32);
+        Meant {
+            window: index(read.window),
+            schedule: index(read.schedule),
+            start: read.start as u32,
+            rows: read.rows as u32,
+            stride: read.stride as u32,
+            padding: read.padding as i32,
+            is_padded: read.beyond.is_some().into(),
+            beyond: read.beyond.unwrap_or_default(),
         }
     }
 

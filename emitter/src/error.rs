@@ -76,6 +76,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     TooLittleRam { limit: u64, least: u64, layers: Vec<String> },
+    /// An axis or a step of a [`Stream`](crate::Stream) that does not suit the model.
+    #[error("{0}")]
+    Stream(String),
     #[error("arenite cannot prove its own plan, which is a bug in arenite; report this:\n{0}")]
     Unproved(String),
     #[error(

@@ -45,8 +45,9 @@ mod state;
 mod tflite;
 pub mod verify;
 
+pub use bands::{SlideWork, Stream, Streaming};
 pub use banks::Bank;
-pub use budget::Ram;
+pub use budget::{Budget, Ram};
 pub use compile::{Compiled, Footprint, Options, Target, Warning, compile};
 pub use error::{Error, UnsupportedNode};
 pub use floats::{FloatLayer, FloatReason};

@@ -7,7 +7,7 @@ use arenite_runtime::format::fields::QUANTIZATION_KEY_PREFIX;
 use arenite_runtime::{DType, MethodMeta, format};
 use serde::{Deserialize, Serialize};
 
-use crate::{FloatLayer, image};
+use crate::{FloatLayer, Streaming, image};
 
 /// PyTorch's names for the parts of one method, which arenite keeps in a program's named data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Notes {
     /// The layers that run in floats, if the model is quantized.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub float_layers: Vec<FloatLayer>,
+    /// How it takes its first input, if in pieces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub streaming: Option<Streaming>,
 }
 
 /// The inputs, outputs and state whose integers stand for other values.

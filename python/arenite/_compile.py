@@ -50,6 +50,8 @@ def compile(
     bounds: Mapping[str, int] | None = None,
     banks: Iterable[Bank] = (),
     ram: int | Literal["min"] | None = None,
+    feed: tuple[int, int] | None = None,
+    slide: tuple[int, int] | None = None,
     quantized_io: bool = False,
     require_integer: bool = False,
     reuse: bool = True,
@@ -66,7 +68,11 @@ def compile(
         bounds: Upper bounds for sizes that the export leaves open, such as `{"x:0": 16}`.
         banks: The memories to plan into, best first.
         ram: The most bytes for arenas, tables and scratch on a 32-bit machine, or "min" for the
-            least. To meet it, chains of "mcu" layers run a row at a time.
+            least. To meet it, chains of layers run a row at a time.
+        feed: An axis of the first input, and the rows along it that each call takes. The call that
+            completes an image has its outputs.
+        slide: An axis of the first input, and the new frames along it that each call takes. The
+            outputs are those for the latest window.
         quantized_io: Whether a quantized model takes and gives integers.
         require_integer: Whether it is an error for any layer to run in floats.
         reuse: Without it, every tensor has bytes of its own, as a reference for other plans.
@@ -79,6 +85,8 @@ def compile(
     settings: _native.Settings = {
         "target": target,
         "ram": 0 if ram == "min" else ram,
+        "feed": feed,
+        "slide": slide,
         "bounds": dict(bounds or {}),
         "banks": json.dumps({"banks": [asdict(bank) for bank in banks]}),
         "quantized_io": quantized_io,
@@ -127,6 +135,8 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
     settings: _native.Settings = {
         "target": "host",
         "ram": None,
+        "feed": None,
+        "slide": None,
         "bounds": {},
         "banks": json.dumps({"banks": []}),
         "quantized_io": False,

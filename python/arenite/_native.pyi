@@ -36,6 +36,8 @@ class Settings(TypedDict):
     quantized_io: bool
     require_integer: bool
     ram: int | None
+    feed: tuple[int, int] | None
+    slide: tuple[int, int] | None
     banks: str
     reuse: bool
     state: str | None

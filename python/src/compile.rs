@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 use std::{panic, thread};
 
-use arenite::emitter::{self, ImportOptions, Options, Ram, StateSharing, Target};
+use arenite::emitter::{self, ImportOptions, Options, Ram, StateSharing, Stream, Target};
 use arenite::runtime::Bytes;
 use arenite::{Error, Source};
 use pyo3::prelude::*;
@@ -31,6 +31,8 @@ pub(crate) struct Settings {
     require_integer: bool,
     /// Zero stands for the least.
     ram: Option<u64>,
+    feed: Option<(usize, usize)>,
+    slide: Option<(usize, usize)>,
     banks: String,
     reuse: bool,
     state: Option<String>,
@@ -155,6 +157,11 @@ impl Settings {
         (options.quantized_io, options.require_integer) = (self.quantized_io, self.require_integer);
         options.ram =
             self.ram.map(|bytes| if bytes == 0 { Ram::Least } else { Ram::AtMost(bytes) });
+        options.stream = match (self.feed, self.slide) {
+            (Some(_), Some(_)) => return misuse("give `feed` or `slide`, and not both"),
+            (Some((axis, rows)), _) => Some(Stream::Feed { axis, rows }),
+            (_, slide) => slide.map(|(axis, frames)| Stream::Slide { axis, frames }),
+        };
         options.banks = arenite::parse_banks(self.banks.as_bytes())?;
         Ok(if self.reuse { options } else { options.without_reuse() })
     }

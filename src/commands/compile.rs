@@ -102,6 +102,7 @@ fn write(
     write!(out, "{}", compiled.printed())?;
     compiled.shared_state().iter().try_for_each(|state| writeln!(out, "{state}"))?;
     print_scales(&compiled, out)?;
+    compiled.streaming().iter().try_for_each(|streaming| writeln!(out, "{streaming}"))?;
     Ok(compiled)
 }
 

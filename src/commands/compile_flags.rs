@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use arenite_emitter::{ImportOptions, Options, Ram, StateSharing, Target};
+use arenite_emitter::{ImportOptions, Options, Ram, StateSharing, Stream, Target};
 
 use super::banks::BankArgs;
 use super::numbers::size;
@@ -28,6 +28,12 @@ pub(super) struct CompileFlags {
     /// Fit arenas, tables and scratch in this much, such as 64K, as fast as can be; or `min` for the least
     #[arg(long, value_name = "SIZE|min", value_parser = ram)]
     ram: Option<Ram>,
+    /// Take the next N rows of input 0 along this axis in each call, so that the image is never whole
+    #[arg(long, value_name = "AXIS=N", value_parser = step)]
+    feed: Option<(usize, usize)>,
+    /// Take N new frames of input 0's window along this axis in each call, and compute only what is new
+    #[arg(long, value_name = "AXIS=N", value_parser = step, conflicts_with = "feed")]
+    slide: Option<(usize, usize)>,
     /// What buffers of one name in several exports are [default: shared, unless other weights of one name differ]
     #[arg(long)]
     state: Option<StateName>,
@@ -71,6 +77,8 @@ impl CompileFlags {
         options.quantized_io = self.quantized_io;
         options.require_integer = self.require_integer;
         options.ram = self.ram;
+        let feed = self.feed.map(|(axis, rows)| Stream::Feed { axis, rows });
+        options.stream = feed.or(self.slide.map(|(axis, frames)| Stream::Slide { axis, frames }));
         options.state = match self.state {
             None => StateSharing::IfOneModel,
             Some(StateName::Shared) => StateSharing::Shared,
@@ -103,6 +111,8 @@ impl CompileFlags {
             ("--quantized-io", self.quantized_io),
             ("--require-integer", self.require_integer),
             ("--ram", is_ram_unused),
+            ("--feed", self.feed.is_some()),
+            ("--slide", self.slide.is_some()),
             ("--state", self.state.is_some()),
         ];
         let given = flags.into_iter().chain(self.banks.flags()).filter(|&(_, is_given)| is_given);
@@ -136,4 +146,9 @@ fn bound(text: &str) -> std::result::Result<(String, i64), &'static str> {
 
 fn ram(text: &str) -> std::result::Result<Ram, &'static str> {
     if text == "min" { Ok(Ram::Least) } else { size(text).map(Ram::AtMost) }
+}
+
+fn step(text: &str) -> std::result::Result<(usize, usize), &'static str> {
+    let parsed = text.split_once('=').and_then(|(axis, n)| axis.parse().ok().zip(n.parse().ok()));
+    parsed.ok_or("expected an axis, counted from 0, and the rows in a call, such as 1=4")
 }

@@ -37,12 +37,12 @@ pub(super) fn execute(args: &Args, out: &mut dyn Write) -> Result<Outcome> {
     let path = &args.program.path;
     let inputs = args.program.paths().chain(args.beside.as_deref());
     check_outputs(args.html.iter().chain(&args.trace), inputs)?;
-    let summary = summarise(args, path, &args.program.open()?)?;
+    let summary = summarise(args, path, &args.program.open_for(true)?)?;
     if let Some(html) = &args.html {
         let other = args
             .beside
             .as_ref()
-            .map(|path| summarise(args, path, &args.program.open_another(path)?))
+            .map(|path| summarise(args, path, &args.program.open_another(path, true)?))
             .transpose()?;
         let titles: Vec<_> =
             [path].into_iter().chain(&args.beside).map(|path| path.to_string_lossy()).collect();

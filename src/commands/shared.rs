@@ -32,13 +32,19 @@ pub(super) struct ProgramArgs {
 
 impl ProgramArgs {
     pub(super) fn open(&self) -> Result<ProgramFiles> {
-        let files = self.open_another(&self.path)?;
+        self.open_for(false)
+    }
+
+    /// With `list_budgets`, a model's program notes the budgets of RAM that it could meet.
+    pub(super) fn open_for(&self, list_budgets: bool) -> Result<ProgramFiles> {
+        let files = self.open_another(&self.path, list_budgets)?;
         Ok(self.data.iter().try_fold(files, crate::add_weights)?)
     }
 
     /// Opens a program, compiling it in the same way if it is a `.pt2`.
-    pub(super) fn open_another(&self, path: &Path) -> Result<ProgramFiles> {
-        let options = self.flags.options(Target::Host)?;
+    pub(super) fn open_another(&self, path: &Path, list_budgets: bool) -> Result<ProgramFiles> {
+        let mut options = self.flags.options(Target::Host)?;
+        options.list_budgets = list_budgets;
         let progress = terminal::spinner(format_args!("opening {}", path.display()));
         let source = crate::open_source(path, &self.flags.import())?;
         if let Source::Program(_) = source {

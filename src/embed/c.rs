@@ -63,6 +63,10 @@ impl<'e> Files<'e> {
         let others = format!("{upper}_TABLE_BYTES + {upper}_SCRATCH_BYTES");
         writeln!(out, "#define {upper}_RAM_BYTES ({} + {others})\n", embedded.arena_bytes())?;
 
+        if let Some(streaming) = &embedded.streaming {
+            writeln!(out, "/* The model streams: {streaming}. */")?;
+            writeln!(out, "#define {upper}_CALLS_UNTIL_READY {}\n", streaming.calls)?;
+        }
         for (side, ends) in [("INPUT", &embedded.inputs), ("OUTPUT", &embedded.outputs)] {
             for (position, end) in ends.iter().enumerate() {
                 let End::Tensor { name, dtype, shape } = end else { continue };

@@ -51,6 +51,10 @@ fn write_sizes(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
 }
 
 fn write_ends(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
+    if let Some(streaming) = &embedded.streaming {
+        writeln!(out, "/// The model streams: {streaming}.")?;
+        writeln!(out, "{ITEM} const CALLS_UNTIL_READY: usize = {};", streaming.calls)?;
+    }
     for (side, ends) in [("Input", &embedded.inputs), ("Output", &embedded.outputs)] {
         for (position, end) in ends.iter().enumerate() {
             let constant = format!("{ITEM} const {}_{position}", side.to_uppercase());

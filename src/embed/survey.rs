@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use arenite_emitter::Ram;
 use arenite_emitter::verify::{Verdict, verify};
+use arenite_emitter::{Ram, Streaming};
 use arenite_runtime::format::{Indices, Value};
 use arenite_runtime::{
     ALIGNMENT, DType, Method, MethodMeta, Model, Operator, Program, ProgramFiles, Scalar, ops,
@@ -34,6 +34,7 @@ pub struct Embedded {
     pub(super) scratch_bytes: ByWidth,
     pub(super) inputs: Vec<End>,
     pub(super) outputs: Vec<End>,
+    pub(super) streaming: Option<Streaming>,
 }
 
 #[derive(Debug)]
@@ -65,8 +66,10 @@ impl Embedded {
         let Embedding { source, import, options, .. } = embedding;
         let opened = open_source(source, import)?;
         Error::in_file(source, || {
-            let has_flags =
-                options.quantized_io || options.require_integer || !options.banks.is_empty();
+            let has_flags = options.quantized_io
+                || options.require_integer
+                || options.stream.is_some()
+                || !options.banks.is_empty();
             let came_compiled = matches!(opened, Source::Program(_));
             if has_flags && came_compiled {
                 return Err(EmbedError::AlreadyCompiled.into());
@@ -112,6 +115,7 @@ impl Embedded {
             scratch_bytes: ByWidth::default(),
             inputs: ends(&chosen, chosen.inputs(), |at| names.input(at))?,
             outputs: ends(&chosen, chosen.outputs(), |at| names.output(at))?,
+            streaming: names.streaming().cloned(),
         };
         let methods: Vec<_> = program.methods()?.collect::<Result<_, _>>()?;
         for meta in &methods {
@@ -270,6 +274,7 @@ impl fmt::Display for Embedded {
         writeln!(f, "program    {} bytes", self.program.len())?;
         writeln!(f, "operators  {}", operators.join(", "))?;
         writeln!(f, "dtypes     {}", dtypes.join(", "))?;
+        self.streaming.iter().try_for_each(|streaming| writeln!(f, "stream     {streaming}"))?;
         for Arena { bank, bytes, section, .. } in &self.arenas {
             let section = section.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
             writeln!(f, "arena      {bytes} bytes, bank {}{section}", Text(bank))?;

@@ -1,5 +1,6 @@
 //! What a program holds, as plain data. It serialises to JSON, and prints for people.
 
+mod bands;
 mod listing;
 mod memory;
 mod page;
@@ -7,13 +8,14 @@ mod print;
 mod ram;
 mod trace;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use arenite_emitter::verify::{Finding, verify};
-use arenite_emitter::{FloatLayer, QuantizedIo};
+use arenite_emitter::{Budget, FloatLayer, QuantizedIo, Streaming};
 use arenite_runtime::format::Value;
 use arenite_runtime::{LoadError, MethodMeta, Program, ProgramFiles, ops};
+pub use bands::Band;
 pub use listing::Step;
 pub use memory::{ArenaSummary, Occupant, Peak, Region, RegionKind};
 pub use page::Page;
@@ -33,6 +35,8 @@ pub struct Summary {
     pub weight_bytes: usize,
     /// Whether arenite wrote it.
     pub made_by_arenite: bool,
+    /// The budgets of RAM that its model can meet, smallest first, if it notes them.
+    pub budgets: Vec<Budget>,
     /// Its methods.
     pub methods: Vec<MethodSummary>,
 }
@@ -51,6 +55,10 @@ pub struct MethodSummary {
     pub quantized: QuantizedIo,
     /// The layers that run in floats, if its model is quantized.
     pub float_layers: Vec<FloatLayer>,
+    /// When its outputs are ready, if it takes its first input in pieces.
+    pub streaming: Option<Streaming>,
+    /// Its chains of layers that run a row at a time.
+    pub bands: Vec<Band>,
     /// The bytes of all its arenas together.
     pub arena_bytes: u64,
     /// The bytes of each arena.
@@ -133,6 +141,7 @@ impl Summary {
             file_bytes: files.bytes().len(),
             weight_bytes: weight_bytes(&program, files.bytes())?,
             made_by_arenite: program.is_made_by_arenite(),
+            budgets: Budget::read(&program),
             methods: methods.collect::<Result<_, _>>()?,
         })
     }
@@ -164,14 +173,18 @@ impl Fault {
 }
 
 fn weight_bytes(program: &Program<'_>, file: &[u8]) -> Result<usize, LoadError> {
-    let mut stored = HashSet::new();
+    // Tensors of zeros share the bytes of the longest.
+    let mut stored = HashMap::new();
     for method in program.methods()? {
         let data =
             method?.tensors().filter_map(|tensor| program.tensor_data(&tensor.ok()?).ok()?);
         let in_file = data.filter(|bytes| file.as_ptr_range().contains(&bytes.as_ptr()));
-        stored.extend(in_file.map(|bytes| (bytes.as_ptr(), bytes.len())));
+        for bytes in in_file {
+            let longest = stored.entry(bytes.as_ptr()).or_default();
+            *longest = bytes.len().max(*longest);
+        }
     }
-    Ok(stored.into_iter().map(|(_, len)| len).sum())
+    Ok(stored.into_values().sum())
 }
 
 impl MethodSummary {
@@ -187,13 +200,15 @@ impl MethodSummary {
         let outputs = meta.outputs().iter().enumerate().map(|(at, it)| value(it, names.output(at)));
         let tensors = meta.tensors().map(|it| value(it?.index(), names.value(it?.index())));
         let (arena_summaries, regions) = memory::analyse(meta, &names)?;
-        let ram = Ram::of(meta)?;
+        let (ram, instructions) = (Ram::of(meta)?, listing::steps(meta, &names)?);
         Ok(Self {
             name: meta.name().to_owned(),
             inputs: inputs.collect::<Result<_, _>>()?,
             outputs: outputs.collect::<Result<_, _>>()?,
             quantized: names.quantized().clone(),
             float_layers: names.float_layers().to_vec(),
+            streaming: names.streaming().cloned(),
+            bands: bands::find(&instructions, &regions),
             arena_bytes: ram.arena_bytes,
             arenas: ram.arenas,
             table_bytes: ram.table_bytes,
@@ -205,7 +220,7 @@ impl MethodSummary {
             faults: Vec::new(),
             cannot_run: files.requirements(meta.name(), ops::ALL).err().map(|why| why.to_string()),
             tensors: tensors.collect::<Result<_, _>>()?,
-            instructions: listing::steps(meta, &names)?,
+            instructions,
         })
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use arenite_emitter::FloatLayer;
 
+use super::bands::BandLines;
 use super::{ArenaSummary, MethodSummary, Occupant, Step, Summary, ValueSummary};
 use crate::Text;
 
@@ -13,6 +14,12 @@ impl fmt::Display for Summary {
         let maker = if self.made_by_arenite { "arenite" } else { "another tool" };
         writeln!(f, "A program of {} bytes, made by {maker}", self.file_bytes)?;
         writeln!(f, "{}", self.flash())?;
+        if !self.budgets.is_empty() {
+            writeln!(f, "budgets for --ram, and about the work that each takes:")?;
+        }
+        for budget in &self.budgets {
+            writeln!(f, "  {:>10} bytes  {}%", budget.ram_bytes, budget.work_percent)?;
+        }
         self.methods.iter().try_for_each(|method| writeln!(f).and_then(|()| method.fmt(f)))
     }
 }
@@ -64,6 +71,7 @@ impl fmt::Display for MethodSummary {
                 writeln!(f, "  {side} {position:<2} {value}{scale}")?;
             }
         }
+        self.streaming.iter().try_for_each(|streaming| writeln!(f, "  stream    {streaming}"))?;
         writeln!(f, "  memory    {}", self.ram())?;
         for (index, arena) in self.arena_summaries.iter().enumerate() {
             writeln!(
@@ -83,6 +91,9 @@ impl fmt::Display for MethodSummary {
                 )?;
             }
         }
+        self.bands
+            .iter()
+            .try_for_each(|band| writeln!(f, "  {}", BandLines { method: self, band }))?;
         if !self.float_layers.is_empty() {
             writeln!(f, "  {}", FloatLayer::summary(&self.float_layers).replace('\n', "\n  "))?;
         }

@@ -1,34 +1,44 @@
-//! Which calls can make a row of their result from a few rows of their operands.
+//! Which calls can make rows of their result from a few rows of their operands.
 
 use std::collections::HashMap;
 
-use arenite_runtime::{DType, Operator, ops};
+use arenite_runtime::ops::fused::WHOLE;
+use arenite_runtime::{DType, Operator};
 
-use crate::graph::{Action, Arg, Node, ValueId, Values};
+use super::scope::Scope;
+use crate::graph::{Action, Arg, Node, ValueId};
 use crate::passes::is_elementwise;
 
 /// arenite's own operators that work element by element on `input` and `other`.
 const ELEMENTWISE: &str = "fixed_binary fixed_int8_add fixed_quantize fixed_rescale fixed_rsqrt \
     fixed_sigmoid int8_add mcu_dequantize mcu_quantize quantized_binary quantized_lookup quantized_piecewise";
 
-/// The pools whose sums can be taken apart from their division.
-const MEANS: [&str; 3] = ["fixed_", "mcu_avg_pool2d", "mcu_int8_avg_pool2d"];
+/// The endings of arenite's operators that work along the last dimension of `input`.
+const ALONG_THE_LAST: [&str; 4] = ["linear", "softmax", "layer_norm", "l2_normalize"];
 
-/// A longer sum of floats is taken in blocks, which padding would move.
-const SHORT_SUM: usize = 2048;
-
+/// How a call works along one axis of its result.
+#[derive(Clone)]
 pub(super) struct RowWise {
-    /// Of the result.
     pub(super) axis: usize,
-    /// The operands that are read by rows, each with its axis.
-    pub(super) operands: Vec<(ValueId, usize)>,
-    pub(super) reach: Reach,
-    /// The arguments that differ in a call on rows, by position.
+    /// Those that are read by rows.
+    pub(super) operands: Vec<Operand>,
+    /// The arguments that differ in a call on some of the rows, by position.
     pub(super) changes: Vec<(usize, Arg)>,
+    /// The rows that it makes at once. Upsampling makes several.
+    pub(super) burst: usize,
     /// Whether it is a mean of all the pixels, whose sum may grow a row at a time.
     pub(super) is_sum: bool,
-    /// Whether its optional scratch would outweigh its rows.
-    pub(super) drops_scratch: bool,
+    /// The elements of scratch that one row needs, if they are fewer.
+    pub(super) scratch: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Operand {
+    /// Of the argument that it is, or is in.
+    pub(super) position: usize,
+    pub(super) value: ValueId,
+    pub(super) axis: usize,
+    pub(super) reach: Reach,
 }
 
 /// Row `i` of the result is made from `rows` rows, from `i × stride - padding` on.
@@ -36,186 +46,278 @@ pub(super) struct RowWise {
 pub(super) struct Reach {
     pub(super) rows: usize,
     pub(super) stride: usize,
-    pub(super) padding: usize,
+    /// A crop's is negative.
+    pub(super) padding: isize,
     /// What stands for a row beyond either edge, as a word of such elements, if any is read.
     pub(super) beyond: Option<[u8; 4]>,
 }
 
 impl Reach {
     pub(super) const ONE_ROW: Self = Self { rows: 1, stride: 1, padding: 0, beyond: None };
+
+    /// The first row that this row of the result is made from.
+    pub(super) fn top(self, row: usize) -> isize {
+        (row * self.stride) as isize - self.padding
+    }
+
+    /// Whether a schedule's words can count with it.
+    fn is_modest(self) -> bool {
+        [self.rows, self.stride].iter().all(|it| (1..1 << 16).contains(it))
+            && self.padding.unsigned_abs() < 1 << 24
+    }
 }
 
-/// An entry for each node. Windows fix the axis of their tensors' rows, and the other calls pass it on.
-pub(super) fn find(values: &Values, nodes: &[Node]) -> Vec<Option<RowWise>> {
-    let mut found: Vec<_> = nodes.iter().map(|node| Site::of(values, node)?.windowed()).collect();
-    let mut axes = HashMap::new();
-    for at in (0..nodes.len()).chain((0..nodes.len()).rev()) {
-        let Some(site) = Site::of(values, &nodes[at]) else { continue };
-        if found[at].is_none() {
-            let agrees = |it: &RowWise| {
-                let mut tensors = it.operands.iter().copied().chain([(site.result, it.axis)]);
-                tensors.any(|(value, axis)| axes.get(&value) == Some(&axis))
+impl RowWise {
+    pub(super) fn new(axis: usize, operands: Vec<Operand>) -> Self {
+        Self { axis, operands, changes: Vec::new(), burst: 1, is_sum: false, scratch: None }
+    }
+
+    pub(super) fn changing(mut self, position: usize, arg: impl Into<Arg>) -> Self {
+        self.changes.push((position, arg.into()));
+        self
+    }
+}
+
+/// An entry for each node that can follow the rows of a tensor along this axis, through those before it.
+pub(super) fn follow(scope: &Scope<'_>, start: ValueId, axis: usize) -> Vec<Option<RowWise>> {
+    let mut axes = HashMap::from([(start, axis)]);
+    let follows = |node: &Node| {
+        let mut ways = Site::of(scope, node)?.ways().into_iter();
+        let found = ways.find(|way| {
+            let is_followed = |it: &Operand| axes.get(&it.value) == Some(&it.axis);
+            let is_explained = |value: ValueId| {
+                scope.is_steady(value) || way.operands.iter().any(|it| it.value == value)
             };
-            found[at] = (0..site.shape.len()).filter_map(|axis| site.row_by_row(axis)).find(agrees);
+            way.operands.iter().any(is_followed)
+                && way.operands.iter().all(|it| is_followed(it) || scope.is_steady(it.value))
+                && node.operands().into_iter().all(is_explained)
+        })?;
+        axes.extend((!found.is_sum).then_some((node.outputs[0], found.axis)));
+        Some(found)
+    };
+    scope.nodes.iter().map(follows).collect()
+}
+
+/// Fills in the entries that are not `found` yet. Windows fix the axis of their tensors' rows, and the
+/// other calls pass it on.
+pub(super) fn complete(scope: &Scope<'_>, found: &mut [Option<RowWise>]) {
+    let sites: Vec<_> = scope.nodes.iter().map(|node| Site::of(scope, node)).collect();
+    for (found, site) in found.iter_mut().zip(&sites).filter(|(found, _)| found.is_none()) {
+        *found = site.as_ref().and_then(Site::down_the_image);
+    }
+    let mut axes = HashMap::new();
+    for at in (0..sites.len()).chain((0..sites.len()).rev()) {
+        let Some(site) = &sites[at] else { continue };
+        let tensors = |way: &RowWise| {
+            let operands = way.operands.iter().map(|it| (it.value, it.axis));
+            Vec::from_iter(operands.chain([(site.result, way.axis)]))
+        };
+        if found[at].is_none() && !axes.is_empty() {
+            let agrees =
+                |way: &RowWise| tensors(way).iter().any(|(it, axis)| axes.get(it) == Some(axis));
+            found[at] = site.ways().into_iter().find(agrees);
         }
-        if let Some(it) = found[at].as_ref() {
-            for (value, axis) in it.operands.iter().copied().chain([(site.result, it.axis)]) {
-                axes.entry(value).or_insert(axis);
-            }
+        for (value, axis) in found[at].iter().flat_map(tensors) {
+            axes.entry(value).or_insert(axis);
         }
     }
-    found
 }
 
-/// A call whose tensors all have fixed sizes.
-struct Site<'g> {
-    values: &'g Values,
-    operator: &'static Operator,
-    args: &'g [Arg],
-    result: ValueId,
-    scratch: Option<ValueId>,
-    shape: Vec<usize>,
+/// A call whose tensors all have fixed sizes, and of whose results only the first is read.
+pub(super) struct Site<'g> {
+    pub(super) scope: &'g Scope<'g>,
+    pub(super) operator: &'static Operator,
+    pub(super) args: &'g [Arg],
+    pub(super) result: ValueId,
+    pub(super) scratch: Option<ValueId>,
+    pub(super) shape: Vec<usize>,
 }
 
 impl<'g> Site<'g> {
-    fn of(values: &'g Values, node: &'g Node) -> Option<Self> {
-        let (Action::Call { operator, args }, result) = (&node.action, *node.outputs.first()?)
+    fn of(scope: &'g Scope<'g>, node: &'g Node) -> Option<Self> {
+        let (Action::Call { operator, args }, (&result, others)) =
+            (&node.action, node.outputs.split_first()?)
         else {
             return None;
         };
         let is_fixed = |value| {
-            values
-                .tensor(value)
-                .is_some_and(|ty| ty.is_static() && (1..1 << 31).contains(&ty.bytes()))
+            let ty = scope.values.tensor(value);
+            ty.is_some_and(|ty| ty.is_static() && (1..1 << 31).contains(&ty.bytes()))
         };
-        let shape = values.tensor(result)?.bounds();
-        let mut tensors = node.operands().into_iter().chain([result]);
-        tensors.all(is_fixed).then_some(Self {
-            values,
-            operator,
-            args,
-            result,
-            scratch: node.outputs.get(1).copied(),
-            shape,
-        })
+        let fits = node.operands().into_iter().chain([result]).all(is_fixed)
+            && others.iter().all(|&other| scope.is_dead(other, 0))
+            && !scope.is_steady(result);
+        let (scratch, shape) = (others.first().copied(), scope.shape(result));
+        fits.then_some(Self { scope, operator, args, result, scratch, shape })
     }
 
-    fn named(&self, name: &str) -> Option<(usize, &'g Arg)> {
+    /// One for each axis along which it can work.
+    fn ways(&self) -> Vec<RowWise> {
+        let ways = (0..self.shape.len()).filter_map(|axis| {
+            self.windowed(axis).or_else(|| self.row_by_row(axis)).or_else(|| self.integer_sum(axis))
+        });
+        ways.filter(|way| way.operands.iter().all(|it| it.reach.is_modest())).collect()
+    }
+
+    /// A window's rows go down the image, or along it if it has only one.
+    fn down_the_image(&self) -> Option<RowWise> {
+        let is_long = |way: &RowWise| {
+            way.operands.iter().all(|it| it.reach.is_modest())
+                && self.scope.shape(way.operands[0].value)[way.operands[0].axis] > 1
+        };
+        (1..self.shape.len()).filter_map(|axis| self.windowed(axis)).find(is_long)
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<(usize, &'g Arg)> {
         let position = self.operator.parameters().position(|it| it.name == name)?;
         Some((position, self.args.get(position)?))
     }
 
-    /// One of the two or four entries of a window's list.
-    fn entry(&self, name: &str, nth: usize) -> Option<usize> {
-        self.named(name)?.1.ints()?.get(nth).and_then(|&entry| entry.try_into().ok())
+    /// The argument at this position, read a row at a time along an axis.
+    pub(super) fn operand(&self, position: usize, axis: usize) -> Option<Operand> {
+        let value = self.args.get(position)?.value()?;
+        Some(Operand { position, value, axis, reach: Reach::ONE_ROW })
     }
 
-    fn shape_of(&self, value: ValueId) -> Vec<usize> {
-        self.values.tensor(value).map(|ty| ty.bounds()).unwrap_or_default()
-    }
-
-    /// A convolution or a pool of arenite's. Its rows go down the image, or along it if it has only one.
-    fn windowed(&self) -> Option<RowWise> {
-        let name = self.operator.name().strip_prefix("arenite::")?;
-        let input =
-            self.named("input").filter(|_| self.named("output_padding").is_none())?.1.value()?;
-        let is_planar =
-            self.named("planar").and_then(|(_, arg)| arg.scalar()).is_some_and(|it| it.to_bool());
-        let (image, down) = (self.shape_of(input), 1 + usize::from(is_planar));
-        let side = usize::from(*image.get(down)? == 1);
-        let (height, count) = (*image.get(down + side)?, *self.shape.get(1 + side)?);
-
-        let (stride, padding) = (self.entry("stride", side)?, self.entry("padding", side)?);
-        let rows = (self.entry("kernel_size", side)?.checked_sub(1)?)
-            .checked_mul(self.entry("dilation", side).unwrap_or(1))?
-            + 1;
-        let is_padded = padding > 0 || (count - 1) * stride + rows > height;
-        let beyond = if is_padded { Some(self.neutral(name, input)?) } else { None };
-        let (position, mut margins) =
-            self.named("padding").and_then(|(at, arg)| Some((at, arg.ints()?)))?;
-        let is_sum = MEANS.iter().any(|mean| name.starts_with(mean))
-            && image[1] * image[2] <= SHORT_SUM
-            && self.shape[..3] == [1; 3]
-            && margins.iter().all(|&margin| margin == 0)
-            && self.named("kernel_size")?.1.ints()? == [image[1] as i64, image[2] as i64];
-        margins.iter_mut().skip(side).step_by(2).for_each(|margin| *margin = 0);
-        let bytes = |value| self.values.tensor(value).map_or(0, |ty| ty.bytes());
-        Some(RowWise {
-            axis: 1 + side,
-            operands: vec![(input, down + side)],
-            reach: if is_sum { Reach::ONE_ROW } else { Reach { rows, stride, padding, beyond } },
-            changes: vec![(position, margins.into())],
-            is_sum,
-            drops_scratch: self.operator.name() == ops::mcu::INT8_CONV2D.name()
-                && bytes(self.scratch?) > bytes(input) / height * rows + bytes(self.result) / count,
-        })
-    }
-
-    /// The element that changes no bit of the result, where the kernel would skip a tap. An average has none.
-    fn neutral(&self, name: &str, input: ValueId) -> Option<[u8; 4]> {
-        let dtype = self.values.tensor(input)?.dtype;
-        let word = match (dtype, self.named("input_zero_point")) {
-            _ if name.contains("avg") => return None,
-            (DType::F32, _) if name.contains("max") => f32::NEG_INFINITY.to_bits(),
-            _ if name.contains("max") => 1 << (8 * dtype.size() - 1),
-            (_, Some((_, zero_point))) => zero_point.int()? as u32,
-            _ => {
-                let weights = self.values[self.named("weight")?.1.value()?].constant.as_ref()?;
-                let weights = weights.to_vec::<f32>().ok()?;
-                let is_short = weights.len() <= SHORT_SUM * self.shape[3];
-                (is_short && weights.iter().all(|weight| weight.is_finite())).then_some(0)?
-            }
-        };
-        Some(std::array::from_fn(|byte| word.to_le_bytes()[byte % dtype.size()]))
-    }
-
-    /// A call that makes each row along this axis from the same row of its operands.
-    fn row_by_row(&self, axis: usize) -> Option<RowWise> {
-        let (name, count) = (self.operator.name_and_overload().0, self.shape[axis]);
-        let is_ours = |own| ELEMENTWISE.split_whitespace().any(|it| it == own);
-        // An operand that is broadcast along the axis is read whole.
-        let broadcast = |value| {
-            let shape = self.shape_of(value);
+    /// Those of the tensors in these arguments that are not broadcast along the result's axis.
+    pub(super) fn broadcast(
+        &self,
+        positions: impl IntoIterator<Item = usize>,
+        axis: usize,
+    ) -> Vec<Operand> {
+        let operand = |position, value| {
+            let shape = self.scope.shape(value);
             let own = (axis + shape.len()).checked_sub(self.shape.len())?;
-            (shape[own] == count).then_some((value, own))
+            let operand = Operand { position, value, axis: own, reach: Reach::ONE_ROW };
+            (shape[own] == self.shape[axis]).then_some(operand)
         };
-        let mut changes = Vec::new();
-        let operands: Vec<_> = match (name, self.args) {
-            ("aten::permute_copy", [Arg::Value(x), order]) => {
-                vec![(*x, self.values.tensor(*x)?.axis(*order.ints()?.get(axis)?).ok()?)]
+        let positions = positions.into_iter();
+        positions
+            .flat_map(|at| self.args[at].values().filter_map(move |it| operand(at, it)))
+            .collect()
+    }
+
+    /// A call that makes each row along this axis from one row of each operand.
+    fn row_by_row(&self, axis: usize) -> Option<RowWise> {
+        let (name, last) = (self.operator.name_and_overload().0, self.shape.len() - 1);
+        let own = name.strip_prefix("arenite::").unwrap_or_default();
+        let named =
+            |names: &[&str]| Vec::from_iter(names.iter().filter_map(|it| Some(self.named(it)?.0)));
+        let is_along = |dim: &Arg| self.scope.axis(self.result, dim) == Some(axis);
+        let positions = match (name, self.args) {
+            ("aten::permute_copy", [x, order]) => {
+                let own = self.scope.axis(x.value()?, order.items().get(axis)?)?;
+                return Some(RowWise::new(axis, vec![self.operand(0, own)?]));
             }
-            ("aten::view_copy", [Arg::Value(x), _]) => {
-                let (from, planes) =
-                    (self.shape_of(*x), self.shape[..axis].iter().product::<usize>());
-                let is_same =
-                    |&own: &usize| (from[own], from[..own].iter().product()) == (count, planes);
-                let mut sizes = self.shape.clone();
-                sizes[axis] = 1;
-                changes.push((1, sizes.into()));
-                vec![(*x, (0..from.len()).find(is_same)?)]
+            ("aten::view_copy", _) => return self.view(axis),
+            ("aten::slice_copy", [_, dim, ..]) if is_along(dim) => return self.crop(axis),
+            ("aten::constant_pad_nd", _) => return self.pad(axis),
+            _ if self.shape[axis] == 1 => return None,
+            ("aten::expand_copy", _) => {
+                let way = RowWise::new(axis, self.broadcast([0], axis));
+                return Some(way.changing(1, self.sizes_open_along(axis)));
             }
-            ("aten::cat", [parts, along])
-                if self.values.tensor(self.result)?.axis(along.int()?).ok()? != axis =>
+            (
+                "aten::cat" | "aten::slice_copy" | "aten::_softmax" | "aten::_log_softmax",
+                [_, dim, ..],
+            ) if !is_along(dim) => {
+                vec![0]
+            }
+            ("aten::mm", _) if axis == 0 => vec![0],
+            ("aten::addmm", _) if axis == 0 => vec![0, 1],
+            ("aten::native_layer_norm", [_, sizes, ..]) if axis + sizes.items().len() <= last => {
+                vec![0]
+            }
+            ("aten::_native_batch_norm_legit_no_training", _) if axis != 1 => vec![0],
+            (
+                "quantized_decomposed::quantize_per_tensor"
+                | "quantized_decomposed::dequantize_per_tensor",
+                _,
+            ) => vec![0],
+            ("arenite::chain", [_, _, windows, _])
+                if axis < last || windows.ints()?.chunks(2).all(|it| it == WHOLE) =>
             {
-                parts.values().map(broadcast).collect::<Option<_>>()?
+                vec![0, 1]
             }
-            _ if is_elementwise(name) => {
-                self.args.iter().flat_map(Arg::values).filter_map(broadcast).collect()
-            }
-            _ if name.strip_prefix("arenite::").is_some_and(is_ours) => {
-                let sides =
-                    ["input", "other"].into_iter().filter_map(|side| self.named(side)?.1.value());
-                sides.filter_map(broadcast).collect()
+            _ if is_elementwise(name) => (0..self.args.len()).collect(),
+            _ if ELEMENTWISE.split_whitespace().any(|it| it == own) => named(&["input", "other"]),
+            _ if axis < last && ALONG_THE_LAST.iter().any(|it| own.ends_with(it)) => {
+                named(&["input", "residual"])
             }
             _ => return None,
         };
-        (count > 1).then_some(RowWise {
-            axis,
-            operands,
-            reach: Reach::ONE_ROW,
-            changes,
-            is_sum: false,
-            drops_scratch: false,
-        })
+        Some(RowWise::new(axis, self.broadcast(positions, axis)))
+    }
+
+    fn sizes_open_along(&self, axis: usize) -> Vec<i64> {
+        let sizes = self.shape.iter().enumerate();
+        sizes.map(|(at, &size)| if at == axis { -1 } else { size as i64 }).collect()
+    }
+
+    /// One that keeps the rows, or splits each into a few, as the last step of upsampling does.
+    fn view(&self, axis: usize) -> Option<RowWise> {
+        const MOST_IN_A_BURST: usize = 8;
+        let (from, count) = (self.scope.shape(self.args[0].value()?), self.shape[axis]);
+        let planes: usize = self.shape[..axis].iter().product();
+        let starts_alike =
+            |own: usize| from[own] > 1 && from[..own].iter().product::<usize>() == planes;
+        let own = (0..from.len()).find(|&own| starts_alike(own))?;
+        let burst = count / from[own];
+        let is_upsampled =
+            burst <= MOST_IN_A_BURST && from.len() > own + 2 && self.shape.len() > axis + 1;
+        let way = RowWise { burst, ..RowWise::new(axis, vec![self.operand(0, own)?]) };
+        (count == burst * from[own] && (burst == 1 || is_upsampled))
+            .then(|| way.changing(1, self.sizes_open_along(axis)))
+    }
+
+    fn crop(&self, axis: usize) -> Option<RowWise> {
+        let [_, _, start, _, step] = self.args else { return None };
+        let x = self.operand(0, axis)?;
+        let rows = self.scope.shape(x.value)[axis] as i64;
+        let start = if *start == Arg::None { 0 } else { start.int()? };
+        let start = if start < 0 { start.saturating_add(rows).max(0) } else { start };
+        let (stride, padding) = (step.int()?.try_into().ok()?, -start as isize);
+        let x = Operand { reach: Reach { stride, padding, ..Reach::ONE_ROW }, ..x };
+        Some(RowWise::new(axis, vec![x]).changing(2, 0).changing(3, Arg::None))
+    }
+
+    fn pad(&self, axis: usize) -> Option<RowWise> {
+        let (mut x, mut margins) = (self.operand(0, axis)?, self.args[1].ints()?);
+        let own = margins.chunks_exact_mut(2).nth(self.shape.len() - 1 - axis);
+        if let Some(own) = own.filter(|own| **own != [0, 0]) {
+            let value = self.args[2].scalar()?;
+            let bits = match self.scope.values.tensor(x.value)?.dtype {
+                DType::F32 => (value.to_f64() as f32).to_bits(),
+                DType::I8 | DType::U8 | DType::I16 => value.to_i64() as u32,
+                _ => return None,
+            };
+            (x.reach.padding, x.reach.beyond) = (own[0] as isize, self.word_of(x.value, bits));
+            own.fill(0);
+        }
+        Some(RowWise::new(axis, vec![x]).changing(1, margins))
+    }
+
+    /// The low bytes of `bits` as an element of a tensor, repeated to fill a word.
+    pub(super) fn word_of(&self, tensor: ValueId, bits: u32) -> Option<[u8; 4]> {
+        let size = self.scope.values.tensor(tensor)?.dtype.size();
+        (size <= 4).then(|| std::array::from_fn(|byte| bits.to_le_bytes()[byte % size]))
+    }
+
+    /// A sum of small integers over all the pixels, which is the same in any order.
+    fn integer_sum(&self, axis: usize) -> Option<RowWise> {
+        let ("aten::sum.IntList_out", [x, dims, ..]) = (self.operator.name(), self.args) else {
+            return None;
+        };
+        let (from, to) =
+            (self.scope.values.tensor(x.value()?)?, self.scope.values.tensor(self.result)?);
+        let mut summed = from.axes(Some(dims)).ok()?;
+        summed.sort_unstable();
+        let fits = matches!((from.dtype, to.dtype), (DType::I8 | DType::I16, DType::I32))
+            && axis == 0
+            && from.rank() > 2
+            && from.dims[0].is(1)
+            && summed.into_iter().eq(1..from.rank() - 1);
+        let rows = (1..from.rank() - 1).find(|&own| !from.dims[own].is(1)).filter(|_| fits)?;
+        Some(RowWise { is_sum: true, ..RowWise::new(axis, vec![self.operand(0, rows)?]) })
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Scope;
-use super::rows::{Reach, RowWise};
-use crate::graph::ValueId;
+use super::rows::{Operand, Reach, RowWise};
+use super::scope::{ERASABLE, Scope};
+use crate::graph::{Node, ValueId};
 
 /// About the instructions that it takes to start a kernel, and to find that a row is not due.
 const CALL_COST: usize = 1200;
@@ -50,6 +50,7 @@ pub(super) struct Call {
 }
 
 pub(super) struct Segment {
+    /// Those among them that only widen weights run ahead of the loop.
     pub(super) nodes: Range<usize>,
     pub(super) calls: Vec<Call>,
     /// An estimate of all the bytes that the block needs meanwhile.
@@ -62,20 +63,28 @@ pub(super) struct Segment {
 struct Chain<'s> {
     scope: &'s Scope<'s>,
     nodes: Range<usize>,
-    row_wise: Vec<&'s RowWise>,
+    /// Each with its position in the block.
+    links: Vec<(usize, &'s RowWise)>,
+    is_fed: bool,
 }
 
 impl Segment {
+    /// The first call of one that `is_fed` deals out the rows of an image, as they arrive.
     pub(super) fn new(
         scope: &Scope<'_>,
         row_wise: &[Option<RowWise>],
         nodes: Range<usize>,
+        is_fed: bool,
     ) -> Option<Self> {
-        let row_wise = row_wise[nodes.clone()].iter().map(Option::as_ref).collect::<Option<_>>()?;
-        let chain = Chain { scope, nodes: nodes.clone(), row_wise };
+        let links = nodes.clone().filter_map(|at| Some((at, row_wise[at].as_ref()?))).collect();
+        let chain = Chain { scope, nodes: nodes.clone(), links, is_fed };
         let timed = |is_lazy| {
             let mut calls = chain.connect(&chain.schedule(is_lazy)?)?;
-            chain.overlay(&mut calls);
+            if !is_fed {
+                chain.overlay(&mut calls);
+            } else if calls[0].is_kept || calls[0].timing.first > 0 {
+                return None;
+            }
             let (bytes, overhead) = chain.costs(&calls);
             Some(Self { nodes: nodes.clone(), calls, bytes, overhead })
         };
@@ -88,102 +97,123 @@ impl Timing {
     fn trip(self, row: usize) -> usize {
         self.first + row * self.period
     }
+
+    /// That of the calls which make so many rows at once.
+    pub(super) fn in_bursts(self, burst: usize) -> Self {
+        Self { period: self.period * burst, rows: self.rows / burst, ..self }
+    }
 }
 
 pub(super) fn trips(calls: &[Call]) -> usize {
     calls.iter().map(|call| call.timing.trip(call.timing.rows - 1) + 1).max().unwrap_or(0)
 }
 
+pub(super) fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
 impl Chain<'_> {
     /// The call of the segment that makes a value.
     fn maker(&self, value: ValueId) -> Option<usize> {
         let at = (*self.scope.makers.get(&value)?)?;
-        self.nodes.contains(&at).then(|| at - self.nodes.start)
+        self.links.binary_search_by_key(&at, |link| link.0).ok()
     }
 
-    fn result(&self, nth: usize) -> ValueId {
-        self.scope.nodes[self.nodes.start + nth].outputs[0]
+    fn node(&self, nth: usize) -> &Node {
+        &self.scope.nodes[self.links[nth].0]
     }
 
-    fn rows(&self, (value, axis): (ValueId, usize)) -> usize {
-        self.scope.values.tensor(value).map_or(1, |ty| ty.bounds()[axis])
+    fn row_wise(&self) -> impl DoubleEndedIterator<Item = (usize, &RowWise)> {
+        self.links.iter().map(|link| link.1).enumerate()
     }
 
-    fn row_bytes(&self, rows: (ValueId, usize)) -> usize {
-        self.scope.bytes(rows.0) / self.rows(rows)
+    fn rows(&self, value: ValueId, axis: usize) -> usize {
+        self.scope
+            .values
+            .tensor(value)
+            .and_then(|ty| ty.dims[axis].fixed())
+            .map_or(1, |it| it as usize)
+    }
+
+    fn row_bytes(&self, value: ValueId, axis: usize) -> usize {
+        self.scope.bytes(value) / self.rows(value, axis)
+    }
+
+    /// The operands of a call that the segment makes, each with its maker.
+    fn inner(&self, nth: usize) -> impl Iterator<Item = (usize, Reach)> {
+        let operands = self.links[nth].1.operands.iter();
+        operands.filter_map(|it| Some((self.maker(it.value)?, it.reach)))
     }
 
     /// Each row is made once those that it needs are there. A call that needs none waits for its
     /// readers, and if the schedule is lazy so does every other.
     fn schedule(&self, is_lazy: bool) -> Option<Vec<Timing>> {
-        let (mut timings, mut latest) = (Vec::<Timing>::new(), BTreeMap::new());
-        let lag = |reach: Reach, period| (reach.rows - 1).saturating_sub(reach.padding) * period;
-        let makers =
-            |it: &RowWise| Vec::from_iter(it.operands.iter().filter_map(|it| self.maker(it.0)));
-        for (nth, it) in self.row_wise.iter().enumerate() {
-            for operand in self.scope.nodes[self.nodes.start + nth].operands() {
-                let Some(maker) = self.maker(operand).map(|at| self.row_wise[at]) else { continue };
-                (!maker.is_sum && it.operands.contains(&(operand, maker.axis))).then_some(())?;
+        let lag = |reach: Reach, period| {
+            (reach.top(0) + reach.rows as isize - 1).max(0) as usize * period
+        };
+        // Long enough for each row of every burst to have a trip of its own.
+        let base = self.row_wise().try_fold(1_usize, |base, (_, it)| base.checked_mul(it.burst))?;
+        let mut timings = Vec::<Timing>::new();
+        for (nth, it) in self.row_wise() {
+            for operand in self.node(nth).operands() {
+                let Some(maker) = self.maker(operand).map(|at| self.links[at].1) else { continue };
+                let is_by_rows = |it: &Operand| (it.value, it.axis) == (operand, maker.axis);
+                (!maker.is_sum && it.operands.iter().any(is_by_rows)).then_some(())?;
             }
-            let before: Vec<_> = makers(it).into_iter().map(|at| timings[at]).collect();
-            let period = before.first().map_or(1, |it| it.period);
-            before.iter().all(|it| it.period == period).then_some(())?;
-            timings.push(Timing {
-                first: before
-                    .iter()
-                    .map(|maker| maker.first + lag(it.reach, period))
-                    .max()
-                    .unwrap_or(0),
-                period: period
-                    .checked_mul(it.reach.stride)
-                    .filter(|it| (1..1 << 16).contains(it))?,
-                rows: self.rows(if it.is_sum {
-                    it.operands[0]
-                } else {
-                    (self.result(nth), it.axis)
-                }),
-            });
+            let mut periods = self.inner(nth).map(|(at, reach)| timings[at].period * reach.stride);
+            let alone = || base.checked_mul(it.operands.first().map_or(1, |it| it.reach.stride));
+            let period = periods.next().or_else(alone).filter(|&it| it < 1 << 24)?;
+            (periods.all(|it| it == period) && period.is_multiple_of(it.burst)).then_some(())?;
+            let ready = self
+                .inner(nth)
+                .map(|(at, reach)| timings[at].first + lag(reach, timings[at].period));
+            let rows = match it.is_sum {
+                true => self.rows(it.operands[0].value, it.operands[0].axis),
+                false => self.rows(self.node(nth).outputs[0], it.axis),
+            };
+            let first = ready.max().unwrap_or(0);
+            timings.push(Timing { first, period: period / it.burst, rows });
         }
-        for (nth, it) in self.row_wise.iter().enumerate().rev() {
-            if let Some(&due) = latest.get(&nth).filter(|_| is_lazy || makers(it).is_empty()) {
+        let mut latest = BTreeMap::new();
+        for (nth, _) in self.row_wise().rev() {
+            if let Some(&due) =
+                latest.get(&nth).filter(|_| is_lazy || self.inner(nth).next().is_none())
+            {
                 timings[nth].first = due;
             }
-            for maker in makers(it) {
-                let due = timings[nth].first - lag(it.reach, timings[maker].period);
+            for (maker, reach) in self.inner(nth) {
+                let due = timings[nth].first - lag(reach, timings[maker].period);
                 latest.entry(maker).and_modify(|it: &mut usize| *it = due.min(*it)).or_insert(due);
             }
         }
         // No trip is spent on what a first layer strides over.
-        let unit = timings[0].period;
-        if timings.iter().all(|it| it.first % unit == 0 && it.period % unit == 0) {
-            timings
-                .iter_mut()
-                .for_each(|it| (it.first, it.period) = (it.first / unit, it.period / unit));
-        }
+        let unit = timings.iter().flat_map(|it| [it.first, it.period]).fold(0, gcd);
+        timings
+            .iter_mut()
+            .for_each(|it| (it.first, it.period) = (it.first / unit, it.period / unit));
         timings.iter().all(|it| it.trip(it.rows) < 1 << 30).then_some(timings)
     }
 
     fn connect(&self, timings: &[Timing]) -> Option<Vec<Call>> {
         let mut calls = Vec::<Call>::new();
-        for (nth, (it, &timing)) in self.row_wise.iter().zip(timings).enumerate() {
-            let mut source = |&(operand, _): &(ValueId, usize)| {
-                let Some(maker) = self.maker(operand) else { return Some(Source::Whole) };
-                if it.reach == Reach::ONE_ROW && timings[maker..nth].iter().all(|&it| it == timing)
-                {
+        for ((nth, it), &timing) in self.row_wise().zip(timings) {
+            let mut source = |&Operand { value, reach, .. }: &Operand| {
+                let Some(maker) = self.maker(value) else { return Some(Source::Whole) };
+                let is_together =
+                    it.burst == 1 && timings[maker..nth].iter().all(|&it| it == timing);
+                if reach == Reach::ONE_ROW && is_together {
                     return Some(Source::Fresh);
                 }
                 let newest = (timing.first - timings[maker].first) / timings[maker].period;
-                let (back, window) =
-                    (newest + it.reach.padding + 1, calls[maker].window.get_or_insert_default());
-                let beyond = window.beyond.or(it.reach.beyond);
+                let back = (newest as isize + reach.padding + 1) as usize;
+                let window = calls[maker].window.get_or_insert_default();
+                let beyond = window.beyond.or(reach.beyond);
                 *window = Window { rows: window.rows.max(back), beyond };
-                it.reach
-                    .beyond
-                    .is_none_or(|own| Some(own) == beyond)
-                    .then_some(Source::Window(back))
+                reach.beyond.is_none_or(|own| Some(own) == beyond).then_some(Source::Window(back))
             };
             let sources = it.operands.iter().map(&mut source).collect::<Option<_>>()?;
-            let is_kept = !it.is_sum && !self.scope.is_dead(self.result(nth), self.nodes.end);
+            let is_kept =
+                !it.is_sum && !self.scope.is_dead(self.node(nth).outputs[0], self.nodes.end);
             calls.push(Call { timing, sources, window: None, is_kept, over: None });
         }
         Some(calls)
@@ -192,65 +222,76 @@ impl Chain<'_> {
     /// Collects the last result over an operand, if no row is written before those under it are read.
     fn overlay(&self, calls: &mut [Call]) {
         let Some(last) = calls.iter().rposition(|call| call.is_kept) else { return };
-        let (result, timing) = ((self.result(last), self.row_wise[last].axis), calls[last].timing);
-        let ty = |value| self.scope.values.tensor(value);
-        let is_in_one_plane = |(value, axis): (ValueId, usize)| {
-            ty(value).is_some_and(|ty| ty.dims[..axis].iter().all(|size| size.is(1)))
+        let (result, axis, timing) =
+            (self.node(last).outputs[0], self.links[last].1.axis, calls[last].timing);
+        let (ty, written) = (|value| self.scope.values.tensor(value), self.row_bytes(result, axis));
+        let is_in_one_plane =
+            |value, axis| ty(value).is_some_and(|ty| ty.dims[..axis].iter().all(|size| size.is(1)));
+        let stays_behind = |rows: &Operand, reader: Timing| {
+            let read = self.row_bytes(rows.value, rows.axis) as isize;
+            let is_read = |row: usize| {
+                let next = timing.trip(row).saturating_sub(reader.first).div_ceil(reader.period);
+                next >= reader.rows || ((row + 1) * written) as isize <= rows.reach.top(next) * read
+            };
+            is_in_one_plane(rows.value, rows.axis) && (0..timing.rows).all(is_read)
         };
-        let stays_behind = |operand: ValueId| {
-            let readers =
-                self.scope.nodes[self.nodes.clone()].iter().zip(self.row_wise.iter().zip(&*calls));
-            readers.filter(|(node, _)| node.operands().contains(&operand)).all(
-                |(_, (it, reader))| {
-                    let Some(&rows) = it.operands.iter().find(|it| it.0 == operand) else {
-                        return false;
-                    };
-                    let is_read = |row: usize| {
-                        let next = timing
-                            .trip(row)
-                            .saturating_sub(reader.timing.first)
-                            .div_ceil(reader.timing.period);
-                        let top = (next * it.reach.stride).saturating_sub(it.reach.padding);
-                        next >= reader.timing.rows
-                            || (row + 1) * self.row_bytes(result) <= top * self.row_bytes(rows)
-                    };
-                    is_in_one_plane(rows) && (0..timing.rows).all(is_read)
-                },
-            )
+        let is_safe = |operand: ValueId| {
+            self.row_wise().zip(&*calls).all(|((nth, it), reader)| {
+                let mut by_rows = it.operands.iter().filter(|it| it.value == operand);
+                let reads = self.node(nth).operands().into_iter().filter(|&it| it == operand);
+                reads.count() == by_rows.clone().count()
+                    && by_rows.all(|rows| stays_behind(rows, reader.timing.in_bursts(it.burst)))
+            })
         };
-        let operands = self.row_wise.iter().flat_map(|it| &it.operands).map(|it| it.0);
-        calls[last].over = operands.filter(|_| is_in_one_plane(result)).find(|&operand| {
+        let operands = self.row_wise().flat_map(|(_, it)| &it.operands).map(|it| it.value);
+        calls[last].over = operands.filter(|_| is_in_one_plane(result, axis)).find(|&operand| {
             self.maker(operand).is_none()
                 && self.scope.is_dead(operand, self.nodes.end)
                 && self.scope.is_own(operand)
-                && ty(operand).map(|it| it.dtype) == ty(result.0).map(|it| it.dtype)
-                && self.scope.bytes(operand) >= self.scope.bytes(result.0)
-                && stays_behind(operand)
+                && ty(operand).map(|it| it.dtype) == ty(result).map(|it| it.dtype)
+                && self.scope.bytes(operand) >= self.scope.bytes(result)
+                && is_safe(operand)
         });
     }
 
     fn costs(&self, calls: &[Call]) -> (usize, usize) {
-        let (mut lasting, mut passing, mut overhead) = (self.scope.live[self.nodes.start], 0, 0);
-        for (nth, (it, call)) in self.row_wise.iter().zip(calls).enumerate() {
-            let (result, outputs) =
-                (self.result(nth), &self.scope.nodes[self.nodes.start + nth].outputs);
-            let row = self.row_bytes((result, it.axis));
+        let made = self.scope.nodes[self.nodes.clone()].iter().flat_map(|node| &node.outputs);
+        let widened = made.filter(|&&it| self.scope.is_steady(it)).map(|&it| self.scope.bytes(it));
+        let mut lasting = widened.fold(self.scope.live[self.nodes.start], usize::saturating_add);
+        let (mut passing, mut overhead) = (0, 0);
+        for ((nth, it), call) in self.row_wise().zip(calls) {
+            let node = self.node(nth);
+            let (result, row) = (node.outputs[0], self.row_bytes(node.outputs[0], it.axis));
             let window = call.window.map_or(0, |it| it.rows * row);
             let whole =
                 if call.is_kept && call.over.is_none() { self.scope.bytes(result) } else { 0 };
-            lasting = lasting.saturating_add(window + whole + if it.is_sum { 4 * row } else { 0 });
+            let own = match (it.is_sum, it.burst) {
+                (true, _) => 4 * row,
+                (_, burst @ 2..) if nth > 0 || !self.is_fed => burst * row,
+                _ => 0,
+            };
+            lasting = lasting.saturating_add(window + whole + own);
 
             let (mut taken, mut fresh) = (0, 0);
-            for (&operand, source) in it.operands.iter().zip(&call.sources) {
+            for (operand, source) in it.operands.iter().zip(&call.sources) {
+                let row = self.row_bytes(operand.value, operand.axis);
                 match source {
-                    Source::Whole => taken += it.reach.rows * self.row_bytes(operand),
-                    Source::Fresh => fresh += self.row_bytes(operand),
+                    Source::Whole => taken += operand.reach.rows * row,
+                    Source::Fresh => fresh += row,
                     Source::Window(_) => {}
                 }
             }
-            let scratch =
-                outputs.get(1).filter(|_| !it.drops_scratch).map_or(0, |&it| self.scope.bytes(it));
-            passing = passing.max(taken + fresh + row + scratch);
+            let scratch = match (
+                node.outputs.get(1).and_then(|&it| self.scope.values.tensor(it)),
+                it.scratch,
+            ) {
+                (Some(ty), Some(len)) => len * ty.dtype.size(),
+                (Some(ty), None) if ty.rank() == 1 => ty.bytes(),
+                (Some(ty), None) => ty.bytes() / call.timing.rows,
+                (None, _) => 0,
+            };
+            let is_erased = node.as_call().is_some_and(|(name, _)| name.starts_with(ERASABLE[0]));
+            passing = passing.max(taken + fresh + if is_erased { 0 } else { row } + scratch);
             overhead += call.timing.rows * (CALL_COST + (taken + window + row) / 2);
             overhead += call.window.map_or(0, |_| trips(calls) * TRIP_COST);
         }

@@ -54,6 +54,7 @@ pub struct Graph {
     /// layer or widens a weight.
     pub(crate) keeps_storage: bool,
     pub(crate) float_layers: Vec<crate::FloatLayer>,
+    pub(crate) streaming: Option<crate::Streaming>,
 }
 
 impl Graph {
@@ -197,18 +198,34 @@ pub(crate) enum Action {
         rows: Vec<Feed>,
         body: Block,
     },
-    /// Runs `body` for each `trip`, and its calls update the `stores` in place. This and `When` are
-    /// not functional, so only [bands](crate::bands) make them, after every stage.
-    Repeat {
-        stores: Vec<ValueId>,
-        trip: ValueId,
-        trips: usize,
-        body: Block,
-    },
+    /// This and `When` are not functional, so only [bands](crate::bands) make them, after every stage.
+    Repeat(Box<Bands>),
     When {
         predicate: ValueId,
         body: Block,
     },
+}
+
+/// Runs `body` for each `trip` of a range, and its calls update the `stores` in place.
+#[derive(Clone, Debug)]
+pub(crate) struct Bands {
+    pub(crate) stores: Vec<ValueId>,
+    pub(crate) trip: ValueId,
+    pub(crate) trips: [Arg; 2],
+    pub(crate) reads: Vec<WindowRead>,
+    pub(crate) body: Block,
+}
+
+/// What a call in a loop of bands is meant to find in a window: see [`Meant`](crate::verify::bands::Meant).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WindowRead {
+    pub(crate) window: ValueId,
+    pub(crate) schedule: ValueId,
+    pub(crate) start: usize,
+    pub(crate) rows: usize,
+    pub(crate) stride: usize,
+    pub(crate) padding: isize,
+    pub(crate) beyond: Option<[u8; 4]>,
 }
 
 /// A loop's variable, and the outer value that it starts as or takes its rows from.
@@ -239,9 +256,8 @@ impl Node {
             Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter().collect(),
             Action::While { test, body, .. } => vec![test, body],
-            Action::Scan { body, .. } | Action::Repeat { body, .. } | Action::When { body, .. } => {
-                vec![body]
-            }
+            Action::Scan { body, .. } | Action::When { body, .. } => vec![body],
+            Action::Repeat(bands) => vec![&bands.body],
         }
     }
 
@@ -250,9 +266,8 @@ impl Node {
             Action::Call { .. } | Action::Layer(_) => vec![],
             Action::Cond { arms, .. } => arms.iter_mut().collect(),
             Action::While { test, body, .. } => vec![test, body],
-            Action::Scan { body, .. } | Action::Repeat { body, .. } | Action::When { body, .. } => {
-                vec![body]
-            }
+            Action::Scan { body, .. } | Action::When { body, .. } => vec![body],
+            Action::Repeat(bands) => vec![&mut bands.body],
         }
     }
 

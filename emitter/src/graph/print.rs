@@ -45,7 +45,7 @@ impl Graph {
                 Action::Layer(layer) => self.layer(layer)?,
                 Action::Cond { predicate, .. } => format!("cond({})", self.read(*predicate)),
                 Action::While { .. } => format!("while({})", listed(feeds)),
-                Action::Repeat { trips, .. } => format!("repeat({trips})"),
+                Action::Repeat(_) => "repeat".to_owned(),
                 Action::When { predicate, .. } => format!("when({})", self.read(*predicate)),
                 Action::Scan { .. } => format!("scan({})", listed(feeds)),
             };

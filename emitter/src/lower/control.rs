@@ -6,7 +6,7 @@ use arenite_runtime::ops::{control, primitive};
 
 use super::{Lowering, Step, StepKind, builtin};
 use crate::error::{Result, invalid};
-use crate::graph::{Arg, Block, Dim, Feed, Type, ValueId};
+use crate::graph::{Arg, Bands, Block, Dim, Feed, Type, ValueId};
 
 /// All that a result may stand for stays live as long as it does. So in a row of conds that may
 /// each hand on their operand, the arena would grow with the row, and planning with its square.
@@ -110,16 +110,12 @@ impl Lowering {
         Ok(())
     }
 
-    pub(super) fn repeat(
-        &mut self,
-        stores: &[ValueId],
-        trip: ValueId,
-        trips: usize,
-        body: Block,
-    ) -> Result<()> {
+    pub(super) fn repeat(&mut self, bands: Bands) -> Result<()> {
+        let Bands { stores, trip, trips: [first, trips], reads, body } = bands;
         stores.iter().for_each(|&store| self.push(StepKind::Declare(store)));
         self.loop_variables.extend(stores);
-        self.push(StepKind::Move { from: 0.into(), to: trip });
+        self.window_reads.extend(reads);
+        self.push(StepKind::Move { from: first, to: trip });
         let done = self.fresh(Type::Bool);
         let body = self.nested(body, |this, _| {
             this.call(&primitive::ADD, args![trip, 1, trip]);

@@ -16,7 +16,7 @@ pub(crate) use wishes::{Piece, Wish, lead};
 use crate::Error;
 use crate::error::{Result, invalid};
 use crate::graph::{
-    Action, Arg, Graph, Input, Node, Origin, Output, Type, ValueId, Values, Weight,
+    Action, Arg, Graph, Input, Node, Origin, Output, Type, ValueId, Values, Weight, WindowRead,
 };
 
 /// A method as steps, with no addresses yet.
@@ -32,6 +32,7 @@ pub(crate) struct Lowered {
     pub(crate) outputs: Vec<Output>,
     pub(crate) trees: Option<(String, String)>,
     pub(crate) parameters: Vec<String>,
+    pub(crate) window_reads: Vec<WindowRead>,
 }
 
 pub(crate) struct Step {
@@ -86,6 +87,7 @@ pub(crate) fn lower(graph: Graph) -> Result<Lowered> {
         inputs: inputs.iter().filter_map(|input| input.arg.value()).collect(),
         steps: Vec::new(),
         steps_made: 0,
+        window_reads: Vec::new(),
         origin: Arc::default(),
     };
     lowering.nodes(nodes)?;
@@ -99,7 +101,7 @@ pub(crate) fn lower(graph: Graph) -> Result<Lowered> {
     let end = |input: &Input| Output { name: input.name.clone(), arg: input.arg.clone() };
     let outputs =
         inputs.iter().filter(|input| input.mutated.is_some()).map(end).chain(outputs).collect();
-    let Lowering { values, references, steps, .. } = lowering;
+    let Lowering { values, references, steps, window_reads, .. } = lowering;
     Ok(Lowered {
         values,
         references,
@@ -109,6 +111,7 @@ pub(crate) fn lower(graph: Graph) -> Result<Lowered> {
         outputs,
         trees,
         parameters,
+        window_reads,
     })
 }
 
@@ -197,6 +200,7 @@ struct Lowering {
     /// The block being lowered.
     steps: Vec<Step>,
     steps_made: usize,
+    window_reads: Vec<WindowRead>,
     origin: Arc<Origin>,
 }
 
@@ -211,9 +215,7 @@ impl Lowering {
                 Action::While { carries, test, body } => {
                     self.while_loop(&carries, test, body, &outputs)?
                 }
-                Action::Repeat { stores, trip, trips, body } => {
-                    self.repeat(&stores, trip, trips, body)?
-                }
+                Action::Repeat(bands) => self.repeat(*bands)?,
                 Action::When { predicate, body } => self.when(predicate, body)?,
                 Action::Scan { carries, rows, body } => {
                     self.scan(&carries, &rows, body, &outputs)?

@@ -20,8 +20,16 @@ pub(super) fn pose(
     for input in posing.buffers_of(method.inputs.iter().flat_map(|input| input.arg.values()))? {
         posing.problem.input(input);
     }
-    for state in posing.buffers_of(method.states.iter().map(|state| state.value))? {
-        posing.problem.state(state);
+    let cleared = arguments_of(method, &[ops::bands::CLEAR]);
+    for state in &method.states {
+        let Some(buffer) = posing.buffer(state.value)? else { continue };
+        // Between its last read and its clearing, such state lends its bytes to any tensor.
+        if cleared.contains(&state.value) {
+            posing.problem.input(buffer);
+            posing.problem.output(buffer);
+        } else {
+            posing.problem.state(buffer);
+        }
     }
     let body = posing.steps(&method.steps)?;
     posing.problem.set_body(body);
@@ -41,10 +49,16 @@ fn in_words(method: &Lowered) -> HashSet<ValueId> {
         ops::mcu::INT8_LINEAR,
         ops::bands::PUT,
         ops::bands::TAKE,
+        ops::bands::DEAL,
+        ops::bands::SLIDE,
     ];
+    arguments_of(method, &layers)
+}
+
+fn arguments_of(method: &Lowered, operators: &[Operator]) -> HashSet<ValueId> {
     let mut tensors = HashSet::new();
     Step::for_each_call(&method.steps, &mut |operator, args| {
-        if layers.iter().any(|layer| layer.name() == operator.name()) {
+        if operators.iter().any(|it| it.name() == operator.name()) {
             tensors.extend(args.iter().flat_map(Arg::values));
         }
     });

@@ -136,6 +136,15 @@ impl States {
         Ok(())
     }
 
+    /// With the state that a stream has added to a graph since.
+    pub(crate) fn including(&self, graph: &Graph) -> Self {
+        let mut initial = self.initial.clone();
+        for weight in graph.weights.iter().filter(|weight| weight.next.is_some()) {
+            initial.entry(weight.name.clone()).or_insert_with(|| weight.initial.clone());
+        }
+        Self { initial, shared: self.shared.clone() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.initial.is_empty()
     }

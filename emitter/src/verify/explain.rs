@@ -142,6 +142,10 @@ fn headline(
             "shared-state",
             format!("{value} is at odds with the state that other methods keep in its arena"),
         ),
+        FaultKind::OutOfStep => (
+            "out-of-step",
+            format!("a loop of bands finds other rows in {value} than it is meant to"),
+        ),
         kind => ("other", kind.to_string()),
     }
 }

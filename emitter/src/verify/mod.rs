@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod bands;
 mod explain;
 mod flow;
 mod holdings;
@@ -113,6 +114,7 @@ impl Verifier<'_> {
         }
         let mut faults = self.sharing.add(method)?;
         faults.extend(flow::faults(&script, &mut self.budget)?);
+        faults.extend(bands::faults(method, &mut self.budget)?);
         self.add(method, &faults, Some(&script));
         Ok((0..method.values().len()).filter(|&it| !script.values[it].cells.is_empty()).collect())
     }

@@ -83,6 +83,8 @@ pub enum FaultKind {
     ConstantWritten,
     #[error("methods disagree about the bytes of shared state")]
     SharedState,
+    #[error("a loop of bands finds other rows than it is meant to")]
+    OutOfStep,
 }
 
 /// A point in a call.

@@ -43,6 +43,31 @@ operators! {
         take,
     )
     .not_in_stock();
+
+    /// Copies the row that is due from a few that are dealt out in turn, over and over.
+    DEAL = Operator::new(
+        "arenite::band_deal.out(Tensor rows, Tensor schedule, int trip, out Tensor row)",
+        deal,
+    )
+    .not_in_stock();
+
+    /// Counts a call of a loop that is spread over several, and gives the trips that are its share.
+    BEGIN = Operator::new(
+        "arenite::band_begin.out(inout Tensor count, int calls, int each, int trips, \
+         out Scalar first, out Scalar end, out Scalar is_last)",
+        begin,
+    )
+    .not_in_stock();
+
+    /// Fills tensors with zeros.
+    CLEAR = Operator::new("arenite::band_clear.out(out Tensor[] stores)", clear).not_in_stock();
+
+    /// Drops the oldest rows of a window, and appends as many new ones.
+    SLIDE = Operator::new(
+        "arenite::band_slide.out(reuse Tensor window, Tensor rows, int dim, out Tensor out)",
+        slide,
+    )
+    .not_in_stock();
 }
 
 /// When the rows of a tensor are due, and how they lie in memory. It is a constant of `i32`.
@@ -157,6 +182,52 @@ fn take(call: &Call<'_>) -> Result {
                 None => schedule.pad(row),
             }
         }
+    }
+    Ok(())
+}
+
+fn deal(call: &Call<'_>) -> Result {
+    let ((schedule, turn), rows) = (Schedule::at(call, 1)?, call.tensor(0)?);
+    let (row, rows) = (call.output_as_is(3)?.bytes_of(rows.dtype())?, rows.bytes()?);
+    let (run, len) = (schedule.run as usize, schedule.plane(rows.len())?);
+    let start = turn.ok_or(MISFIT)? as usize % (len / run) * run;
+    for (row, plane) in row.chunks_exact_mut(run).zip(rows.chunks_exact(len)) {
+        row.copy_from_slice(&plane[start..start + run]);
+    }
+    Ok(())
+}
+
+fn begin(call: &Call<'_>) -> Result {
+    let [count] = call.output_as_is(0)?.data::<i32>()? else { return Err(MISFIT) };
+    let (next, each) = (count.wrapping_add(1), call.int(2)? as i32);
+    let is_last = next >= call.int(1)? as i32;
+    let end = if is_last { call.int(3)? } else { next.wrapping_mul(each).into() };
+    call.set_scalar(4, Scalar::Int(count.wrapping_mul(each).into()))?;
+    call.set_scalar(5, Scalar::Int(end))?;
+    *count = if is_last { 0 } else { next };
+    call.set_scalar(6, Scalar::Bool(is_last))
+}
+
+fn clear(call: &Call<'_>) -> Result {
+    let (shapes, mut stores) = (call.tensors(0)?, call.outputs(0)?);
+    for nth in 0..stores.count() {
+        let shape = shapes.get(nth)?.shape();
+        stores.get(nth, &shape)?.bytes().fill(0);
+    }
+    Ok(())
+}
+
+fn slide(call: &Call<'_>) -> Result {
+    let (rows, shape) = (call.tensor(1)?, call.tensor(0)?.shape());
+    let planes: usize = shape.get(..call.int(2)? as usize).ok_or(MISFIT)?.iter().product();
+    let (window, rows) = (call.copy_to_output(0, 3)?.bytes_of(rows.dtype())?, rows.bytes()?);
+    let (len, new) = (window.len() / planes.max(1), rows.len() / planes.max(1));
+    if !(1..=len).contains(&new) {
+        return Err(MISFIT);
+    }
+    for (plane, rows) in window.chunks_exact_mut(len).zip(rows.chunks_exact(new)) {
+        plane.copy_within(new.., 0);
+        plane[len - new..].copy_from_slice(rows);
     }
     Ok(())
 }

@@ -92,7 +92,10 @@ impl Chart<'_> {
     }
 
     fn tensor(&self, f: &mut fmt::Formatter<'_>, tensor: &Occupant) -> fmt::Result {
+        let is_lines =
+            self.method.bands.iter().any(|band| band.line_buffers.contains(&tensor.value));
         let class = match tensor {
+            _ if is_lines => "tensor lines",
             _ if tensor.state => "tensor state",
             _ if tensor.steps.contains(&self.arena().peak.step) => "tensor at-peak",
             _ if tensor.steps.start == 0 => "tensor input",

@@ -1,11 +1,13 @@
 //! A page that draws programs' memory: offset against time. It loads nothing from elsewhere.
 
+mod budgets;
 mod chart;
 
 use std::fmt::{self, Display, Write};
 
 use chart::Chart;
 
+use super::bands::BandLines;
 use super::print::{ArenaLine, PeakLine};
 use super::{ArenaSummary, MethodSummary, Summary};
 use crate::Text;
@@ -21,10 +23,11 @@ const SCRIPT: &str = "addEventListener('mouseover', event => {
   if (title) document.getElementById('details').textContent = title.textContent;
 });";
 
-const LEGEND: [(&str, &str); 7] = [
+const LEGEND: [(&str, &str); 8] = [
     ("tensor", "tensor"),
     ("input", "input"),
     ("state", "state"),
+    ("lines", "line buffer"),
     ("peak", "live at the peak"),
     ("fault", "corrupted"),
     ("faint", "arm of a cond"),
@@ -49,6 +52,7 @@ impl Display for Page<'_> {
                 program.flash()
             )?;
             program.methods.iter().try_for_each(|method| self.method(f, method))?;
+            budgets::plot(f, &program.budgets)?;
             writeln!(f, "</article>")?;
         }
         writeln!(f, "</main>\n<pre id=\"details\">Point at a block to see what it is.</pre>")?;
@@ -64,6 +68,10 @@ impl<'a> Page<'a> {
 
     fn method(&self, f: &mut fmt::Formatter<'_>, method: &MethodSummary) -> fmt::Result {
         writeln!(f, "<h2>{}</h2>\n<p>{}</p>", Escaped(Text(&method.name)), method.ram())?;
+        method.streaming.iter().try_for_each(|streaming| writeln!(f, "<p>{streaming}</p>"))?;
+        for band in &method.bands {
+            writeln!(f, "<pre>{}</pre>", Escaped(BandLines { method, band }))?;
+        }
         if !method.float_layers.is_empty() {
             writeln!(f, "<details open><summary>Layers that run in floats</summary><ul>")?;
             method

@@ -88,7 +88,13 @@ fn nearest(op: &mut Op<'_, '_>) -> Result<ValueId> {
         let position = |point: f32| {
             axis.within(if axis.aligns_corners { point.round() } else { point } as i32)
         };
-        x = picked(op, x, 1 + dim, axis.points().map(position))?;
+        // Bands can follow rows that are each repeated alike.
+        let times = (axis.to / axis.from.max(1)).max(1);
+        let repeats = (0..axis.from).flat_map(|row| (0..times).map(move |_| row));
+        x = match times > 1 && axis.points().map(position).eq(repeats) {
+            true => op.b.repeat_each(x, 1 + dim as i64, &i64::from(times).into())?,
+            false => picked(op, x, 1 + dim, axis.points().map(position))?,
+        };
     }
     Ok(x)
 }
