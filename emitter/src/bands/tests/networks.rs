@@ -1,20 +1,16 @@
-//! Random networks give the bits of their plain programs, under any ceiling.
+//! Random convolutional networks, in floats or quantized.
 
-use arenite_runtime::{Bytes, DType, Model, Tensor, ops};
+use arenite_runtime::DType;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use crate::error::Result;
 use crate::graph::{Builder, Constant, Graph, TensorType, ValueId};
-use crate::image::{Instruction, Value};
-use crate::verify::{Verdict, verify};
-use crate::{Compiled, Error, Options, Ram, Target, compile};
 
 /// A kernel's size, a stride, a dilation, and how much of its reach is padding.
 type Geometry = (usize, usize, usize, usize);
 
 #[derive(Clone, Debug)]
-enum Block {
+pub(super) enum Block {
     Dense(usize, Geometry),
     Depthwise(Geometry),
     Max(Geometry),
@@ -23,6 +19,14 @@ enum Block {
     /// Two convolutions of these sizes, joined along the channels.
     Branches(usize, usize),
     Tanh,
+    /// Adds so many rows above and below, or with negative numbers drops them.
+    Margins(i64, i64),
+    /// Repeats each pixel this often, down and across.
+    Upsample(usize),
+    /// A convolution whose kernel's size and stride are both this.
+    Transposed(usize),
+    /// A product with each channel's mean, which needs the whole image.
+    Excite,
 }
 
 struct Network {
@@ -30,7 +34,7 @@ struct Network {
     is_quantized: bool,
 }
 
-fn noise(len: usize) -> Vec<f32> {
+pub(super) fn noise(len: usize) -> Vec<f32> {
     (0..len).map(|at| ((at * at + len) as f32).sin()).collect()
 }
 
@@ -149,12 +153,47 @@ impl Network {
                 self.b.call("cat", args![parts, 1], ty)?
             }
             Block::Tanh => self.b.unary("tanh", x)?,
+            Block::Margins(above, below) => {
+                let (mut ty, rows) = (self.b.ty(x)?, self.b.ty(x)?.bounds()[2] as i64);
+                let [above, below] = [above, below].map(|it| it.max(-(rows - 1) / 2));
+                ty.dims[2] = (rows + above.max(0) + below.max(0)).into();
+                let padded = self.b.call(
+                    "constant_pad_nd",
+                    args![x, vec![0, 0, above.max(0), below.max(0)]],
+                    ty,
+                )?;
+                self.b.slice(padded, 2, -above.min(0), rows + above.max(0) + below)?
+            }
+            Block::Upsample(times) => {
+                (2..4).try_fold(x, |x, axis| self.b.repeat_each(x, axis, &(times as i64).into()))?
+            }
+            Block::Transposed(size) => {
+                let (mut ty, weight) =
+                    (self.b.ty(x)?, self.weight(&[channels, channels, size, size])?);
+                (2..4).for_each(|axis| ty.dims[axis] = ((ty.bounds()[axis] * size) as i64).into());
+                let args = args![
+                    x,
+                    weight,
+                    None::<ValueId>,
+                    vec![size; 2],
+                    vec![0; 2],
+                    vec![1; 2],
+                    true,
+                    vec![0; 2],
+                    1
+                ];
+                self.b.call("convolution", args, ty)?
+            }
+            Block::Excite => {
+                let mean = self.block(x, &Block::Average(999))?;
+                self.b.mul(x, mean)?
+            }
         };
         self.round(y)
     }
 }
 
-fn graph(shape: [usize; 4], blocks: &[Block], is_quantized: bool) -> Graph {
+pub(super) fn graph(shape: [usize; 4], blocks: &[Block], is_quantized: bool) -> Graph {
     let mut network = Network { b: Builder::new(), is_quantized };
     let x = network.b.input("x", TensorType::new(DType::F32, shape.map(|size| size as i64)));
     let x = network.round(x).unwrap();
@@ -163,30 +202,7 @@ fn graph(shape: [usize; 4], blocks: &[Block], is_quantized: bool) -> Graph {
     network.b.finish().unwrap()
 }
 
-fn fitted(graph: &Graph, ram: Option<Ram>) -> Result<Compiled> {
-    compile(
-        [("forward", graph.clone())],
-        &Options { target: Target::Mcu, ram, ..Options::default() },
-    )
-}
-
-/// Of a second call, which finds what the first left in the arena.
-fn answer(program: &Compiled, shape: [usize; 4]) -> Vec<f32> {
-    let mut model =
-        Model::load(Bytes::copy_of(&program.to_bytes()).unwrap(), "forward", ops::ALL).unwrap();
-    for offset in [1, 0] {
-        let input = noise(shape.iter().product::<usize>() + offset);
-        model.set_input(0, Tensor::new(&shape, &input[offset..]).unwrap()).unwrap();
-        model.execute_checked().unwrap();
-    }
-    model.output_tensor(0).unwrap().data().unwrap().to_vec()
-}
-
-fn arena(program: &Compiled) -> u64 {
-    program.footprints().map(|it| it.arena_bytes).sum()
-}
-
-fn block() -> impl Strategy<Value = Block> {
+pub(super) fn block() -> impl Strategy<Value = Block> {
     let geometry = || (1..6_usize, 1..4_usize, 1..3_usize, 0..3_usize);
     prop_oneof![
         3 => (1..24_usize, geometry()).prop_map(|(outputs, it)| Block::Dense(outputs, it)),
@@ -196,82 +212,8 @@ fn block() -> impl Strategy<Value = Block> {
         2 => (0..3_usize).prop_map(Block::Residual),
         1 => (0..3_usize, 0..3_usize).prop_map(|(one, other)| Block::Branches(one, other)),
         1 => Just(Block::Tanh),
+        2 => (-3..4_i64, -3..4_i64).prop_map(|(above, below)| Block::Margins(above, below)),
+        1 => prop_oneof![Just(Block::Upsample(2)), Just(Block::Transposed(2)), Just(Block::Upsample(3))],
+        1 => Just(Block::Excite),
     ]
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 80,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn a_network_has_the_same_bits_under_any_budget(
-        shape in prop_oneof![3 => [1..3_usize, 1..4, 16..40, 5..12], 1 => [1..2_usize, 1..4, 1..2, 90..200]],
-        blocks in prop::collection::vec(block(), 2..6),
-        (is_quantized, share) in (any::<bool>(), 0.0..1.0),
-    ) {
-        let widening = Block::Dense(16, (3, 1, 1, 1));
-        let graph = graph(shape, &[&[widening], &blocks[..]].concat(), is_quantized);
-        let Err(Error::TooLittleRam { least, .. }) = fitted(&graph, Some(Ram::AtMost(1))) else { panic!() };
-        let plain = fitted(&graph, None).unwrap();
-        let between = least + (share * arena(&plain).saturating_sub(least) as f64) as u64;
-        // For floats, a plain program may keep PyTorch's layout, whose kernels sum in another order.
-        let kept_layout = !is_quantized && fitted(&graph, None).unwrap().into_image().methods[0].instructions.iter().any(|it| format!("{it:?}").contains("aten::convolution"));
-        let want = answer(&plain, shape);
-        for ram in [Ram::Least, Ram::AtMost(least), Ram::AtMost(between)] {
-            for (got, want) in answer(&fitted(&graph, Some(ram)).unwrap(), shape).into_iter().zip(&want) {
-                prop_assert!(got == *want || kept_layout && (got - want).abs() < 1e-4, "{got} for {want}");
-            }
-        }
-    }
-}
-
-#[test]
-fn a_wide_image_between_two_layers_is_never_whole() {
-    let (shape, same) = ([1, 1, 64, 64], (3, 1, 1, 1));
-    for is_quantized in [false, true] {
-        let blocks = [Block::Dense(32, same), Block::Depthwise(same), Block::Dense(1, same)];
-        let graph = graph(shape, &blocks, is_quantized);
-        let [plain, least] = [None, Some(Ram::Least)].map(|ram| fitted(&graph, ram).unwrap());
-        assert!(4 * arena(&least) < arena(&plain), "{} of {}", arena(&least), arena(&plain));
-        let roomy = fitted(&graph, Some(Ram::AtMost(1 << 20))).unwrap();
-        assert_eq!(roomy.to_bytes(), plain.to_bytes());
-    }
-}
-
-#[test]
-fn a_window_that_is_moved_onto_anything_else_is_not_proved() {
-    let same = (3, 1, 1, 1);
-    let blocks = [
-        Block::Dense(16, same),
-        Block::Depthwise(same),
-        Block::Dense(16, same),
-        Block::Dense(1, same),
-    ];
-    let program =
-        fitted(&graph([1, 1, 32, 32], &blocks, true), Some(Ram::Least)).unwrap().into_image();
-    let windows =
-        program.methods[0].instructions.iter().filter_map(|instruction| match instruction {
-            Instruction::Kernel { operator, args } if operator == ops::bands::ADVANCE.name() => {
-                Some(args[0])
-            }
-            _ => None,
-        });
-    let windows: Vec<_> = windows.collect();
-    assert!(windows.len() >= 3);
-    let place = |value: usize| match &program.methods[0].values[value] {
-        Value::Tensor(tensor) => tensor.allocation,
-        _ => None,
-    };
-    for (&moved, &onto) in windows.iter().zip(windows.iter().cycle().skip(1)) {
-        let mut mutant = program.clone();
-        let Value::Tensor(tensor) = &mut mutant.methods[0].values[moved] else { panic!() };
-        tensor.allocation = place(onto);
-        let bytes = Bytes::copy_of(&mutant.to_bytes()).unwrap();
-        let report = verify(&arenite_runtime::Program::parse(&bytes).unwrap(), ops::ALL).unwrap();
-        assert_eq!(report.verdict, Verdict::Violation);
-    }
 }
