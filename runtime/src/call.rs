@@ -50,6 +50,26 @@ impl<'c> Call<'c> {
         as_int(self.scalar(position)?).ok_or(KernelError::BadArgument(position))
     }
 
+    /// An integer of 32 bits. A layer reads many, so this is as short as can be.
+    #[inline(never)]
+    pub(crate) fn small_int(&self, position: usize) -> Option<i32> {
+        small_int(self.loan.argument(position).ok()?)
+    }
+
+    /// See [`Arguments::sides`](crate::Arguments::sides).
+    pub(crate) fn small_sides(&self, position: usize, sides: &mut [usize; 4]) -> Option<()> {
+        let Slot::Ints(items) = self.loan.argument(position).ok()? else { return None };
+        let len = Some(items.len()).filter(|len| matches!(len, 1 | 2 | 4))?;
+        for (side, item) in sides.iter_mut().zip(items.iter()) {
+            *side = small_int(self.loan.slot(item)?)?.try_into().ok()?;
+        }
+        if len < 4 {
+            sides[1] = sides[len - 1];
+            (sides[2], sides[3]) = (sides[0], sides[1]);
+        }
+        Some(())
+    }
+
     /// A number, as a float.
     #[inline]
     pub fn float(&self, position: usize) -> Result<f64> {
@@ -183,6 +203,14 @@ impl<'c> Call<'c> {
     /// Points the `view` argument at the bytes of the first one.
     pub(crate) fn set_view(&self, position: usize, shape: &[usize]) -> Result<()> {
         self.loan.view(0, position, shape)
+    }
+}
+
+#[inline(always)]
+fn small_int(slot: &Slot<'_>) -> Option<i32> {
+    match slot.scalar()? {
+        Scalar::Int(int) => int.try_into().ok(),
+        _ => None,
     }
 }
 

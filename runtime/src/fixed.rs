@@ -69,6 +69,39 @@ impl Multiplier {
     }
 }
 
+/// A [`Multiplier`] below a half, in the form in which a microcontroller applies it in the fewest steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fraction {
+    /// Twice the multiplier's, less 2³².
+    pub mantissa: i32,
+    /// One less than the bits by which the product is shifted down.
+    pub shift: u8,
+}
+
+impl Fraction {
+    /// A half, if it is applied to even numbers only.
+    pub(crate) const HALF_OF_EVEN: Self = Self { mantissa: 0, shift: 0 };
+
+    /// The one that gives the same as a multiplier, if there is one.
+    pub fn like(multiplier: Multiplier) -> Option<Self> {
+        match multiplier {
+            Multiplier { mantissa: 0, .. } => Some(Self { mantissa: 0, shift: 31 }),
+            Multiplier { mantissa: mantissa @ 0x4000_0000.., shift: shift @ -31..0 } => {
+                Some(Self { mantissa: mantissa << 1, shift: !shift as u8 })
+            }
+            _ => None,
+        }
+    }
+
+    /// The last bit of the shift does the second rounding.
+    #[inline(always)]
+    pub(crate) fn of(self, value: i32) -> i32 {
+        let product = ((i64::from(value) * i64::from(self.mantissa) + (1 << 31)) >> 32) as i32;
+        let product = product.wrapping_add(value);
+        product.wrapping_add(product >> 31).wrapping_shr(self.shift.into()).wrapping_add(1) >> 1
+    }
+}
+
 /// Its integer bits are those of both factors together.
 pub fn product(a: i32, b: i32) -> i32 {
     ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31).min(i32::MAX.into()) as i32
@@ -189,6 +222,19 @@ mod tests {
         assert_eq!([1, 2, -1, -2, -3].map(|value| quarter.apply_wide(value)), [0, 1, 0, 0, -1]);
         assert_eq!(Multiplier::of(1.0 - 1e-12), Multiplier { mantissa: 1 << 30, shift: 1 });
         assert_eq!(Multiplier::of(1e-12).apply(i32::MAX), 0);
+    }
+
+    #[test]
+    fn a_fraction_gives_what_its_multiplier_does() {
+        for factor in [0.0, 1e-12, 1e-9, 0.003, 0.25, 0.4999] {
+            let multiplier = Multiplier::of(factor);
+            let fraction = Fraction::like(multiplier).unwrap();
+            for value in (-2000..2000).chain((i32::MIN..=i32::MAX).step_by(999_983)) {
+                assert_eq!(fraction.of(value), multiplier.apply(value), "{factor} of {value}");
+            }
+        }
+        assert_eq!(Fraction::like(Multiplier::of(0.5)), None);
+        assert_eq!([-6, 0, 6].map(|even| Fraction::HALF_OF_EVEN.of(even)), [-3, 0, 3]);
     }
 
     #[test]

@@ -28,13 +28,12 @@ pub trait Arguments {
     fn item(&self, position: usize, nth: usize) -> Option<(i64, usize)>;
 
     /// A list for the top, the left, the bottom and the right. One of two items, or of one, repeats.
-    fn sides(&self, position: usize) -> Option<[i64; 4]> {
+    fn sides(&self, position: usize, sides: &mut [usize; 4]) -> Option<()> {
         let (_, len) = self.item(position, 0).filter(|(_, len)| 4_usize.is_multiple_of(*len))?;
-        let mut sides = [0; 4];
-        for nth in 0..4 {
-            sides[nth] = if nth < len { self.item(position, nth)?.0 } else { sides[nth - len] };
+        for (nth, side) in sides.iter_mut().enumerate() {
+            *side = self.item(position, nth % len)?.0.try_into().ok()?;
         }
-        Some(sides)
+        Some(())
     }
 }
 
@@ -54,12 +53,7 @@ impl Arguments for Call<'_> {
     }
 
     /// Every layer's call reads these, so the list is opened only once.
-    fn sides(&self, position: usize) -> Option<[i64; 4]> {
-        let mut items = self.int_items(position).ok().filter(|it| matches!(it.len(), 1 | 2 | 4))?;
-        let (len, mut sides) = (items.len(), [0; 4]);
-        for nth in 0..4 {
-            sides[nth] = if nth < len { items.next()?.ok()? } else { sides[nth - len] };
-        }
-        Some(sides)
+    fn sides(&self, position: usize, sides: &mut [usize; 4]) -> Option<()> {
+        self.small_sides(position, sides)
     }
 }

@@ -57,6 +57,12 @@ impl<'a> Tensor<'a> {
         Shape::from_fn(self.rank(), |axis| self.dims.get(axis))
     }
 
+    /// Its last size, or zero if it has none.
+    #[inline]
+    pub(crate) fn last_size(&self) -> usize {
+        self.rank().checked_sub(1).map_or(0, |axis| self.dims.get(axis))
+    }
+
     /// Its sizes, if it has exactly `N` dimensions.
     #[inline]
     pub fn dims<const N: usize>(&self) -> Result<[usize; N], KernelError> {

@@ -242,7 +242,9 @@ impl<'g> Site<'g> {
             _ if is_elementwise(name) => (0..self.args.len()).collect(),
             _ if ELEMENTWISE.split_whitespace().any(|it| it == own) => named(&["input", "other"]),
             _ if axis < last && ALONG_THE_LAST.iter().any(|it| own.ends_with(it)) => {
-                named(&["input", "residual"])
+                let operands = self.broadcast(named(&["input", "residual"]), axis);
+                let scratch = self.optional_scratch(operands.first()?, axis);
+                return Some(RowWise { scratch, ..RowWise::new(axis, operands) });
             }
             _ => return None,
         };

@@ -104,7 +104,8 @@ impl Site<'_> {
         margins.iter_mut().skip(side).step_by(2).for_each(|margin| *margin = 0);
         let input =
             Operand { reach: Reach { rows, stride, padding: padding as isize, beyond }, ..input };
-        let scratch = self.scratch_for_a_row(input, count, &margins);
+        let scratch =
+            self.optional_scratch(&input, axis).or_else(|| self.scratch_for_a_row(input, &margins));
         Some(RowWise { scratch, ..RowWise::new(axis, vec![input]) }.changing(position, margins))
     }
 
@@ -118,15 +119,18 @@ impl Site<'_> {
         is_apart.then(|| RowWise { burst, ..RowWise::new(axis, vec![input]) })
     }
 
-    /// A host's kernels stage their padded input. A microcontroller's can do without, if the scratch would
-    /// outweigh the rows.
-    fn scratch_for_a_row(&self, input: Operand, count: usize, margins: &[i64]) -> Option<usize> {
+    /// A microcontroller's kernels can do without their scratch, if it would outweigh the rows.
+    pub(super) fn optional_scratch(&self, input: &Operand, axis: usize) -> Option<usize> {
+        let row = |value, axis: usize| self.scope.bytes(value) / self.scope.shape(value)[axis];
+        let rows = row(input.value, input.axis) * input.reach.rows + row(self.result, axis);
+        (self.operator.name().starts_with("arenite::mcu_")
+            && self.scope.bytes(self.scratch?) > rows)
+            .then_some(0)
+    }
+
+    /// A host's kernels stage their padded input.
+    fn scratch_for_a_row(&self, input: Operand, margins: &[i64]) -> Option<usize> {
         let (bytes, mut image) = (|it| self.scope.bytes(it), self.scope.shape(input.value));
-        let rows =
-            bytes(input.value) / image[input.axis] * input.reach.rows + bytes(self.result) / count;
-        if self.operator.name() == ops::mcu::INT8_CONV2D.name() {
-            return (bytes(self.scratch?) > rows).then_some(0);
-        }
         image[input.axis] = input.reach.rows;
         let padded = |side: usize| {
             image[1 + side]

@@ -9,6 +9,7 @@ mod fuse;
 mod layers;
 mod layout;
 mod matching;
+mod prune;
 mod quantize;
 mod recognize;
 mod reorder;
@@ -71,6 +72,7 @@ const STAGES: &[(&str, Stage)] = &[
     }),
     ("layout", |graph, context| context.unless_portable(graph, layout::keep_channels_last)),
     ("fuse", |graph, context| context.unless_portable(graph, fuse::fuse)),
+    ("prune", |graph, _| prune::prune(graph)),
     ("select", |graph, context| {
         let has_layers = graph.keeps_storage || context.has_floats || context.has_integers;
         let graph = if has_layers { context.tidy(select::select(graph, context)?)? } else { graph };

@@ -1,4 +1,4 @@
-//! Runs each of the runtime's DSP loops beside its plain twin, on random sizes, alignments and
+//! Runs each of the runtime's loops for this core beside its plain twin, on random sizes, alignments and
 //! bytes. Both start from the same junk and whole buffers are compared, so a stray write shows.
 
 #![no_std]
@@ -16,127 +16,151 @@ mod simd {
 #[allow(unused, reason = "only its multiplier is needed")]
 mod fixed;
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
+use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
 use semihosting::{println, process};
 use simd::integer::Levels;
-use simd::quads::{self, BLOCK, Multipliers, Quad, Rescale, Rounding, Staged, Sums, plain};
+use fixed::{Fraction, Multiplier};
+use simd::quads::{self, Addition, BLOCK, Fractions, PIXELS, Quad, Rectangle, Rescale, Rounding};
+use simd::quads::{Staged, Sums, Tile, plain};
 
 const ROUNDS: usize = 2_000;
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
     let mut dice = Dice(0x9E37_79B9);
-    for check in [stage, multiply, dot, depthwise, requantize, requantize_fixed] {
+    for check in [multiply, dot, depthwise, requantize, requantize_fixed, add, rows] {
         (0..ROUNDS).for_each(|_| check(&mut dice));
     }
-    println!("The DSP loops give the bits of the plain ones, in {ROUNDS} rounds each.");
+    let loops = if cfg!(cortex_m_helium) { "Helium" } else { "DSP" };
+    println!("The {loops} loops give the bits of the plain ones, in {ROUNDS} rounds each.");
     process::exit(0)
 }
 
-fn stage(dice: &mut Dice) {
-    let (input, zero_point) = (dice.bytes::<[Quad; 12]>(), dice.bytes());
-    let input = &cast_slice(&input)[dice.misalignment()..];
-    let offsets = [(); 9].map(|()| [dice.below(14) as u32, u32::MAX][dice.below(5) / 4]);
-    let (len, pixel) = (dice.below(9), dice.below(2));
-    let [mut got, mut want] = [dice.bytes::<[Staged; 10]>(); 2];
-    quads::stage(input, &offsets[..len], zero_point, &mut got[1..=len], pixel);
-    plain::stage(input, &offsets[..len], zero_point, &mut want[1..=len], pixel);
-    assert_eq!(bytes_of(&got), bytes_of(&want));
-}
-
+/// Each core stages in its own way, so only the sums can be compared.
 fn multiply(dice: &mut Dice) {
-    let (input, zero_point) = (dice.bytes::<[i8; 32]>(), dice.bytes());
-    let mut staged = [Staged::zeroed(); 7];
-    for (pixel, offsets) in [[0, 1, 2, 3, 4, 5, 6], [7, 6, 5, 4, 3, 2, 1]].iter().enumerate() {
-        plain::stage(&input, offsets, zero_point, &mut staged, pixel);
+    const MOST: usize = 11;
+    let (input, padding, len) = (dice.bytes::<[Quad; 12]>(), dice.bytes(), 1 + dice.below(MOST));
+    let junk = dice.bytes::<[Staged; MOST + 2]>();
+    let [mut own, mut plain] = [junk; 2];
+    for pixel in 0..PIXELS {
+        let offsets = [(); 4 * MOST].map(|()| [dice.below(52) as u32, dice.below(14) as u32, u32::MAX][dice.below(5) / 2]);
+        if dice.below(2) == 0 {
+            quads::stage(&input, &offsets[..len], padding, &mut own[1..=len], pixel);
+            plain::stage(&input, &offsets[..len], padding, &mut plain[1..=len], pixel);
+        } else {
+            let (input, offsets) = (&cast_slice(&input)[dice.misalignment()..], &offsets.as_chunks().0[..len]);
+            quads::stage_bytes(input, offsets, padding, &mut own[1..=len], pixel);
+            plain::stage_bytes(input, offsets, padding, &mut plain[1..=len], pixel);
+        }
     }
-    let weights = dice.bytes::<[[[Quad; 2]; 7]; BLOCK / 2]>();
-    let (staged, pairs) = (&staged[..=dice.below(7)], 1 + dice.below(BLOCK / 2));
-    let [mut got, mut want] = [dice.bytes::<[Sums; 2]>(); 2];
-    quads::multiply(staged, weights.as_flattened(), pairs, &mut got);
-    plain::multiply(staged, weights.as_flattened(), pairs, &mut want);
-    assert_eq!(got, want);
+    assert!([0, len + 1].iter().all(|&at| bytes_of(&own[at]) == bytes_of(&junk[at])));
+    let (weights, groups) = (dice.bytes::<[[[Quad; 2]; MOST]; BLOCK / 2]>(), 1 + dice.below(BLOCK / 4));
+    let [mut got, mut want] = [dice.bytes::<[Sums; plain::PIXELS]>(); 2];
+    quads::multiply(&own[1..=len], weights.as_flattened(), groups, got.first_chunk_mut().unwrap());
+    plain::multiply(&plain[1..=len], weights.as_flattened(), groups, &mut want);
+    assert_eq!(got[..PIXELS], want[..PIXELS]);
 }
 
 fn dot(dice: &mut Dice) {
-    let (input, [first, second]) = (dice.bytes::<[Quad; 8]>(), dice.bytes::<[[[Quad; 2]; 8]; 2]>());
-    let (input, zero_point) = (&input[..dice.below(9)], dice.bytes());
-    let [mut got, mut want] = [dice.bytes(); 2];
-    quads::dot(input, zero_point, [&first, &second], &mut got);
-    plain::dot(input, zero_point, [&first, &second], &mut want);
+    let (input, weights) = (dice.bytes::<[Quad; 128]>(), dice.bytes::<[[[Quad; 2]; 64]; 8]>());
+    let (input, groups) = (&input[..=dice.below(72)], 1 + dice.below(3));
+    let stride = input.len() + dice.below(3);
+    let [mut got, mut want] = [dice.bytes::<Sums>(); 2];
+    quads::dot(input, weights.as_flattened(), stride, &mut got[..groups]);
+    plain::dot(input, weights.as_flattened(), stride, &mut want[..groups]);
     assert_eq!(got, want);
 }
 
 fn depthwise(dice: &mut Dice) {
     let (input, weights) = (dice.bytes::<[Quad; 128]>(), dice.bytes::<[Quad; 128]>());
     let (input, zero_point) = (&cast_slice(&input)[dice.misalignment()..], dice.bytes());
-    let [height, width] = [(); 2].map(|()| 1 + dice.below(4));
+    let is_square = dice.below(4) == 0;
+    let [height, width] = [(); 2].map(|()| if is_square { 3 } else { 1 + dice.below(4) });
     let ranges = [height, width].map(|len| {
         let start = dice.below(len);
-        start..start + dice.below(len - start + 1).max(dice.below(2))
+        if is_square { 0..3 } else { start..start + dice.below(len - start + 1).max(dice.below(2)) }
     });
     let steps = [24, 8].map(|most| 4 * (1 + dice.below(most)) + dice.misalignment());
-    let (kernel, groups) = ([width, height * width], 1 + dice.below(7));
-    let [mut got, mut want] = [dice.bytes::<Sums>(); 2];
-    quads::Taps::new(ranges.clone(), steps, kernel, zero_point).sum(
-        input,
-        &weights,
-        &mut got[..groups],
-    );
-    plain::Taps::new(ranges, steps, kernel, zero_point).sum(input, &weights, &mut want[..groups]);
-    assert_eq!(got, want);
+    let (kernel, counts) = ([width, height * width], [1 + dice.below(3), 1 + dice.below(7)]);
+    let advance = 4 * dice.below(8) + dice.misalignment();
+    let rectangle = || Rectangle { ranges: ranges.clone(), steps, advance, kernel, zero_point };
+    let [mut got, mut plain, mut want] = [dice.bytes::<[[i32; 4]; 24]>(); 3];
+    quads::Taps::new(rectangle()).sum(input, &weights, counts, &mut got);
+    plain::Taps::new(rectangle()).sum(input, &weights, counts, &mut plain);
+    rectangle().sum_with_checks(input, &weights, counts, &mut want);
+    // The one after the last may be junk.
+    got[counts[0] * counts[1]] = want[counts[0] * counts[1]];
+    assert_eq!([got, plain], [want; 2]);
+}
+
+/// One or two pixels, whose outputs have a gap between them.
+fn tile<'t>(sums: &'t Sums, [pixels, groups]: [usize; 2], out: &'t mut [Quad; 12]) -> Tile<'t> {
+    Tile { pixels, groups, sums: (sums, 4), out: (&mut out[1..], 5) }
 }
 
 /// This one is held to the host's formula, as its plain twin is by the runtime's own tests.
 fn requantize(dice: &mut Dice) {
-    let [zero_point, one, other] = dice.bytes::<[i8; 3]>();
-    let levels = Levels::new(zero_point, [one.min(other), one.max(other)]).unwrap();
-    let sums: Sums =
-        dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> [0, 16, 20, 24][dice.below(4)]));
-    // Powers of two make ties, and the rest make products that are rounded.
-    let mut number = || [1.0, 0.7, -1.3, 1e30][dice.below(10) / 3] / (1 << dice.below(14)) as f32;
-    let rescale: [Rescale; BLOCK / 4] =
-        [(); _].map(|()| [(); 2].map(|()| [(); 4].map(|()| number())));
-
-    let (start, len) = (
-        4 + dice.misalignment(),
-        4 * dice.below(BLOCK / 4) + dice.misalignment().max(dice.below(2) * 4),
-    );
+    let (zero_point, bounds) = dice.levels();
+    let sums: Sums = dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> [0, 16, 20, 24][dice.below(4)]));
+    let rescale = [(); BLOCK / 4].map(|()| {
+        let corrections = dice.bytes::<[i32; 4]>().map(|it| it >> 22);
+        // Powers of two make ties, and the rest make products that are rounded.
+        let mut number = || [1.0, 0.7, -1.3, 1e30][dice.below(10) / 3] / (1 << dice.below(14)) as f32;
+        let [scales, offsets] = [(); 2].map(|()| [(); 4].map(|()| number()));
+        Rescale { corrections, scales, offsets }
+    });
+    let (levels, counts) = (Levels::new(zero_point, bounds).unwrap(), [1 + dice.below(2), 1 + dice.below(4)]);
     let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
-    let [got, want] = [&mut got, &mut want].map(|quads| bytemuck::cast_slice_mut::<_, i8>(quads));
-    quads::requantize(&sums, &rescale, &Rounding::new(levels), &mut got[start..][..len]);
-    for (at, slot) in want[start..][..len].iter_mut().enumerate() {
-        let ([scales, offsets], lane) = (rescale[at / 4], at % 4);
-        *slot = levels.nearest(sums[at / 4][lane] as f32 * scales[lane] + offsets[lane]);
+    quads::requantize(tile(&sums, counts, &mut got), &rescale, &Rounding::new(zero_point, bounds));
+    for (pixel, group) in (0..counts[0] * counts[1]).map(|at| (at / counts[1], at % counts[1])) {
+        let (Quad(out), sums, it) = (&mut want[1 + 5 * pixel + group], sums[4 * pixel + group], rescale[group]);
+        let sum = |lane: usize| sums[lane].wrapping_add(it.corrections[lane]) as f32;
+        *out = [0, 1, 2, 3].map(|lane| levels.nearest(sum(lane) * it.scales[lane] + it.offsets[lane]));
     }
-    assert_eq!(got, want);
+    assert_eq!(bytes_of(&got), bytes_of(&want));
 }
 
 fn requantize_fixed(dice: &mut Dice) {
-    let [zero_point, one, other] = dice.bytes::<[i8; 3]>();
-    let (min, max) = (one.min(other), one.max(other));
-    let rounding = Rounding::new(Levels::new(zero_point, [min, max]).unwrap());
+    let (zero_point, bounds) = dice.levels();
     let sums: Sums = dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> (2 + dice.below(28))));
-    let rows = [(); BLOCK].map(|()| {
-        let [bias, mantissa] = dice.bytes::<[i32; 2]>();
-        // A power of two makes ties.
-        let mantissa = [mantissa & i32::MAX, 0][dice.below(2)] | 1 << 30;
-        match dice.below(100) {
-            0 => [bias >> 8, mantissa, 0],
-            1..5 => [bias, 0, 0],
-            _ => [bias >> (2 + dice.below(28)), mantissa, -1 - dice.below(31) as i32],
-        }
+    let table = [(); BLOCK / 4].map(|()| {
+        let fractions = [(); 4].map(|()| dice.fraction(31));
+        let biases = dice.bytes::<[i32; 4]>().map(|bias| bias >> (2 + dice.below(28)));
+        Fractions { biases, mantissas: fractions.map(|it| it.mantissa), shifts: fractions.map(|it| it.shift) }
     });
-    let (start, len) = (4 + dice.misalignment(), 4 * dice.below(BLOCK / 4) + dice.misalignment());
+    let (rounding, counts) = (Rounding::new(zero_point, bounds), [1 + dice.below(2), 1 + dice.below(4)]);
     let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
-    let [got, want] = [&mut got, &mut want].map(|quads| bytemuck::cast_slice_mut::<_, i8>(quads));
-    quads::requantize_fixed(&sums, Multipliers::new(&rows), &rounding, &mut got[start..][..len]);
-    for ((slot, sum), [bias, mantissa, shift]) in
-        want[start..][..len].iter_mut().zip(sums.as_flattened()).zip(rows)
-    {
-        let steps = fixed::Multiplier { mantissa, shift }.apply(sum.wrapping_add(bias));
-        *slot = (steps + i32::from(zero_point)).clamp(min.into(), max.into()) as i8;
-    }
+    quads::requantize_fixed(tile(&sums, counts, &mut got), &table, &rounding);
+    plain::requantize_fixed(tile(&sums, counts, &mut want), &table, &rounding);
+    assert_eq!(bytes_of(&got), bytes_of(&want));
+}
+
+fn add(dice: &mut Dice) {
+    let (zero_point, bounds) = dice.levels();
+    let fractions = [Fraction::HALF_OF_EVEN, dice.fraction(3), dice.fraction(24)];
+    let addition = Addition { zero_points: dice.bytes::<[i8; 2]>().map(i32::from), fractions };
+    let (others, len, rounding) = (dice.bytes::<[i8; 32]>(), dice.below(30), Rounding::new(zero_point, bounds));
+    let [mut got, mut want] = [dice.bytes::<[i8; 32]>(); 2];
+    quads::add(&mut got[1..][..len], &others, &addition, &rounding);
+    plain::add(&mut want[1..][..len], &others, &addition, &rounding);
+    assert_eq!(got, want);
+}
+
+fn rows(dice: &mut Dice) {
+    let (from, start, len) = (dice.bytes::<[Quad; 32]>(), dice.misalignment(), dice.below(100));
+    let (from, by) = (&cast_slice::<_, i8>(&from)[dice.misalignment()..][..dice.below(120)], dice.below(len + 1));
+    let [mut got, mut want] = [dice.bytes::<[i32; 128]>(); 2];
+    quads::add_up(&mut got[..len], from);
+    plain::add_up(&mut want[..len], from);
+    assert_eq!(got, want);
+
+    let [got, want] = [&mut got, &mut want].map(|words| cast_slice_mut::<_, u8>(words));
+    quads::keep_greater(cast_slice_mut(&mut got[start..][..len]), from);
+    plain::keep_greater(cast_slice_mut(&mut want[start..][..len]), from);
+    quads::shift(&mut got[start..][..len], by);
+    plain::shift(&mut want[start..][..len], by);
+    quads::copy(&mut got[128 + start..][..len], cast_slice(from));
+    plain::copy(&mut want[128 + start..][..len], cast_slice(from));
     assert_eq!(got, want);
 }
 
@@ -146,6 +170,18 @@ impl Dice {
     fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         (self.0 >> 12) as usize % limit
+    }
+
+    /// A zero point, a minimum and a maximum.
+    fn levels(&mut self) -> (i8, [i8; 2]) {
+        let [zero_point, one, other] = self.bytes::<[i8; 3]>();
+        (zero_point, [one.min(other), one.max(other)])
+    }
+
+    /// Some are zero, and some are powers of two, which make ties.
+    fn fraction(&mut self, most_bits: usize) -> Fraction {
+        let mantissa = [self.bytes::<i32>() & i32::MAX | 1 << 30, 1 << 30, 0][self.below(21) / 10];
+        Fraction::like(Multiplier { mantissa, shift: -1 - self.below(most_bits) as i32 }).unwrap()
     }
 
     /// Mostly none.

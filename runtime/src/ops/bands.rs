@@ -4,6 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::engine::Result;
+use crate::simd::quads;
 use crate::{Call, DType, Element, KernelError, Operator, Scalar};
 
 operators! {
@@ -96,7 +97,8 @@ impl Schedule {
         let words = call.tensor(position)?.data::<i32>()?;
         let schedule: &Self =
             bytemuck::try_from_bytes(bytemuck::cast_slice(words)).or(Err(MISFIT))?;
-        let since = (call.int(position + 1)? as u32).checked_sub(schedule.first);
+        let since =
+            (call.small_int(position + 1).ok_or(MISFIT)? as u32).checked_sub(schedule.first);
         let turn = since.filter(|since| since.checked_rem(schedule.period) == Some(0));
         Ok((schedule, turn.map(|since| since / schedule.period)))
     }
@@ -124,9 +126,9 @@ fn advance(call: &Call<'_>) -> Result {
         for plane in window.chunks_exact_mut(len) {
             match rows_past {
                 _ if row == 0 => schedule.pad(plane),
-                None => plane.copy_within(run.., 0),
+                None => quads::shift(plane, run),
                 Some(past) if past < len / run => {
-                    plane.copy_within(run.., 0);
+                    quads::shift(plane, run);
                     schedule.pad(&mut plane[len - run..]);
                 }
                 Some(_) => {}
@@ -145,26 +147,31 @@ fn put(call: &Call<'_>) -> Result {
         false => run.saturating_mul(turn.ok_or(MISFIT)? as usize),
     };
     for (plane, bytes) in store.chunks_exact_mut(len).zip(row.bytes()?.chunks_exact(run)) {
-        plane.get_mut(start..start.saturating_add(run)).ok_or(MISFIT)?.copy_from_slice(bytes);
+        quads::copy(plane.get_mut(start..start.saturating_add(run)).ok_or(MISFIT)?, bytes);
     }
     Ok(())
 }
 
 fn sum(call: &Call<'_>) -> Result {
-    fn add<T: Element, S: Element + Default>(call: &Call<'_>, plus: impl Fn(S, T) -> S) -> Result {
+    fn add<T: Element, S: Element + Default>(
+        call: &Call<'_>,
+        add_up: impl Fn(&mut [S], &[T]),
+    ) -> Result {
         let (sums, row) = (call.output_as_is(0)?.data::<S>()?, call.tensor(3)?.data::<T>()?);
         if Schedule::at(call, 1)?.1 == Some(0) {
             sums.fill(S::default());
         }
-        for pixel in row.chunks(sums.len().max(1)) {
-            sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum = plus(*sum, value));
-        }
+        row.chunks(sums.len().max(1)).for_each(|pixel| add_up(sums, pixel));
         Ok(())
     }
     match call.tensor(3)?.dtype() {
-        DType::I8 => add(call, |sum: i32, value: i8| sum.wrapping_add(value.into())),
-        DType::I16 => add(call, |sum: i32, value: i16| sum.wrapping_add(value.into())),
-        _ => add(call, |sum: f32, value: f32| sum + value),
+        DType::I8 => add(call, quads::add_up),
+        DType::I16 => add(call, |sums: &mut [i32], pixel: &[i16]| {
+            sums.iter_mut().zip(pixel).for_each(|(sum, &it)| *sum = sum.wrapping_add(it.into()));
+        }),
+        _ => add(call, |sums: &mut [f32], pixel: &[f32]| {
+            sums.iter_mut().zip(pixel).for_each(|(sum, value)| *sum += value);
+        }),
     }
 }
 
@@ -178,7 +185,7 @@ fn take(call: &Call<'_>) -> Result {
     for (plane, source) in rows.chunks_exact_mut(schedule.plane(rows.len())?).zip(from) {
         for (nth, row) in plane.chunks_exact_mut(run).enumerate() {
             match source.chunks_exact(run).nth(top.wrapping_add(nth)) {
-                Some(bytes) => row.copy_from_slice(bytes),
+                Some(bytes) => quads::copy(row, bytes),
                 None => schedule.pad(row),
             }
         }
@@ -192,7 +199,7 @@ fn deal(call: &Call<'_>) -> Result {
     let (run, len) = (schedule.run as usize, schedule.plane(rows.len())?);
     let start = turn.ok_or(MISFIT)? as usize % (len / run) * run;
     for (row, plane) in row.chunks_exact_mut(run).zip(rows.chunks_exact(len)) {
-        row.copy_from_slice(&plane[start..start + run]);
+        quads::copy(row, &plane[start..]);
     }
     Ok(())
 }
@@ -226,8 +233,8 @@ fn slide(call: &Call<'_>) -> Result {
         return Err(MISFIT);
     }
     for (plane, rows) in window.chunks_exact_mut(len).zip(rows.chunks_exact(new)) {
-        plane.copy_within(new.., 0);
-        plane[len - new..].copy_from_slice(rows);
+        quads::shift(plane, new);
+        quads::copy(&mut plane[len - new..], rows);
     }
     Ok(())
 }

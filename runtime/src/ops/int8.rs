@@ -24,6 +24,7 @@ use crate::linalg::int8::{self, Layer, LayerShape, Rescales, Staging, Term};
 use crate::linalg::{Axis, Divisor};
 use crate::simd::integer::Levels;
 pub use crate::simd::integer::PANEL;
+use crate::simd::quads::Rounding;
 use crate::{Call, DType, KernelError, Operator};
 
 operators! {
@@ -87,7 +88,19 @@ operators! {
 }
 
 pub(super) fn byte(call: &Call<'_>, position: usize) -> Result<i8> {
-    call.int(position)?.try_into().map_err(|_| KernelError::BadArgument(position))
+    let byte = call.small_int(position).and_then(|it| it.try_into().ok());
+    byte.ok_or(KernelError::BadArgument(position))
+}
+
+/// From a zero point, a minimum and a maximum.
+pub(super) fn rounding(call: &Call<'_>, position: usize) -> Result<Rounding> {
+    let byte = |nth| call.small_int(position + nth)?.try_into().ok();
+    match (byte(0), byte(1), byte(2)) {
+        (Some(zero_point), Some(min), Some(max)) if min <= max => {
+            Ok(Rounding::new(zero_point, [min, max]))
+        }
+        _ => Err(KernelError::BadArgument(position)),
+    }
 }
 
 /// From a scale and a zero point.

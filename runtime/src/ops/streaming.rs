@@ -3,17 +3,17 @@
 
 use super::engine::Result;
 use super::window::{DILATION, KERNEL, Window};
-use crate::linalg::Number;
 use crate::linalg::mcu::{Sweep, pool};
+use crate::linalg::{Axis, Number};
 use crate::memory::Stream;
 use crate::ops::dense::EMPTY;
 use crate::ops::work;
-use crate::{Arguments, Call, Element, KernelError};
+use crate::{Arguments, Call, Element, KernelError, shape};
 
 /// Which arguments follow the input.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
-    /// None: each row is an image of one pixel.
+    /// None: the input has any rank, and each of its rows is a pixel.
     Linear,
     /// `kernel_size, stride, padding, dilation, planar`.
     Dense,
@@ -37,56 +37,54 @@ impl Form {
         }
     }
 
-    /// The rank of the input and of the output.
-    fn rank(self) -> usize {
-        if self == Self::Linear { 2 } else { 4 }
-    }
-
-    /// Of `out`, only the last size matters, and only for a dense layer.
-    fn read(self, args: &dyn Arguments, out: &[usize]) -> Result<Sweep> {
-        let flag = || args.flag(self.end() - 1).ok_or(KernelError::BadArgument(self.end() - 1));
-        let planar = self == Self::Dense && flag()?;
-        let ceil_mode = matches!(self, Self::Max | Self::Average) && flag()?;
-        let shape = args.shape(0).ok_or(KernelError::BadArgument(0))?;
-        let (batch, image, inputs) = match (self.rank(), planar, &*shape) {
-            (2, _, &[rows, inputs]) => (rows, [1, 1], inputs),
-            (4, true, &[batch, inputs, height, width])
-            | (4, false, &[batch, height, width, inputs]) => (batch, [height, width], inputs),
-            (expected, ..) => {
-                return Err(KernelError::RankMismatch { expected, found: shape.len() });
-            }
+    /// `last` is the output's last size, which matters only for a dense layer.
+    fn read(self, args: &dyn Arguments, input: &[usize], last: usize) -> Result<Sweep> {
+        let has_flag = matches!(self, Self::Dense | Self::Max | Self::Average);
+        let flag = has_flag
+            && args.flag(self.end() - 1).ok_or(KernelError::BadArgument(self.end() - 1))?;
+        let planar = flag && self == Self::Dense;
+        let (batch, image, inputs) = match (self, planar, input) {
+            (Self::Linear, _, [rows @ .., inputs]) => (shape::numel(rows), [1, 1], *inputs),
+            (_, true, &[batch, inputs, height, width])
+            | (_, false, &[batch, height, width, inputs]) => (batch, [height, width], inputs),
+            _ => return Err(KernelError::RankMismatch { expected: 4, found: input.len() }),
         };
-        let outputs = match self {
-            Self::Linear | Self::Dense | Self::Grouped => out.last().copied().unwrap_or(0),
-            _ => inputs,
-        };
+        let outputs =
+            if matches!(self, Self::Linear | Self::Dense | Self::Grouped) { last } else { inputs };
         if inputs.min(outputs) == 0 {
             return Err(EMPTY);
+        } else if self == Self::Linear {
+            let width = Axis { input: batch.max(1), output: batch.max(1), ..Axis::UNIT };
+            return Ok(Sweep {
+                batch: batch.min(1),
+                height: Axis::UNIT,
+                width,
+                inputs,
+                outputs,
+                planar,
+            });
         }
-
-        let lists = match self {
-            Self::Linear => KERNEL..KERNEL,
-            Self::Average => KERNEL..DILATION,
-            _ => KERNEL..DILATION + 1,
-        };
         let mut window = Window::of_size([1, 1]);
-        window.fill(args, 1, lists)?;
-        let [height, width] = window.over(image, |_, axis| axis.fit(ceil_mode))?;
+        window.fill(args, 1, KERNEL..DILATION + usize::from(self != Self::Average))?;
+        let [height, width] = window.over(image, |_, axis| axis.fit(flag && !planar))?;
         Ok(Sweep { batch, height, width, inputs, outputs, planar })
     }
 
-    /// The last [`rank`](Self::rank) of these are the sizes of the output.
-    fn output_shape(self, sweep: &Sweep) -> [usize; 4] {
-        let Sweep { batch, height, width, outputs, .. } = *sweep;
-        match self {
-            Self::Linear => [1, 1, batch, outputs],
-            _ => [batch, height.output, width.output, outputs],
+    /// Turns the input's shape into the output's.
+    fn reshape(self, sweep: &Sweep, shape: &mut [usize]) {
+        match (self, shape) {
+            (Self::Linear, [.., last]) => *last = sweep.outputs,
+            (_, [_, rows, columns, last]) => {
+                (*rows, *columns, *last) = (sweep.height.output, sweep.width.output, sweep.outputs)
+            }
+            _ => {}
         }
     }
 
     /// Those of a layer, padding included.
     pub(super) fn multiply_adds(self, call: &Call<'_>) -> Result<u64> {
-        let sweep = self.read(call, &call.streamed_output()?.shape())?;
+        let sweep =
+            self.read(call, &call.tensor(0)?.shape(), call.streamed_output()?.last_size())?;
         let each = if self == Self::Depthwise { sweep.taps() } else { sweep.depth() };
         work::per_element(call, call.operator().first_output(), each)
     }
@@ -96,16 +94,24 @@ impl Form {
         self,
         call: &'c Call<'_>,
     ) -> Result<(Sweep, Stream<'c, T, T>)> {
-        let sweep = self.read(call, &call.streamed_output()?.shape())?;
-        Ok((sweep, call.stream(&self.output_shape(&sweep)[4 - self.rank()..])?))
+        let mut shape = call.tensor(0)?.shape();
+        let sweep = self.read(call, &shape, call.streamed_output()?.last_size())?;
+        self.reshape(&sweep, &mut shape);
+        Ok((sweep, call.stream(&shape)?))
     }
 }
 
 pub(super) fn lead<T>(args: &dyn Arguments, form: Form, out: &[usize]) -> Option<usize> {
-    let sweep = form.read(args, out).ok()?;
+    let mut shape = args.shape(0)?;
+    let sweep = form.read(args, &shape, *out.last()?).ok()?;
+    form.reshape(&sweep, &mut shape);
     // A real output bounds all that the lead is computed from.
-    let is_real = sweep.batch > 0 && *out == form.output_shape(&sweep)[4 - form.rank()..];
-    is_real.then(|| sweep.lead().saturating_mul(size_of::<T>()))
+    (sweep.batch > 0 && *out == *shape).then(|| sweep.lead().saturating_mul(size_of::<T>()))
+}
+
+pub(super) fn max_int8(call: &Call<'_>) -> Result {
+    let (sweep, mut stream) = Form::Max.open(call)?;
+    pool::max_int8(&sweep, &mut stream)
 }
 
 pub(super) fn max<T: Element + Number + PartialOrd>(call: &Call<'_>) -> Result {

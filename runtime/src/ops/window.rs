@@ -44,9 +44,7 @@ impl Window {
         lists: Range<usize>,
     ) -> Result {
         for (position, list) in (first..).zip(&mut self.0[lists]) {
-            let sides = args.sides(position).ok_or(KernelError::BadArgument(position))?;
-            // What is negative or huge does not fit.
-            *list = sides.map(|item| item.try_into().unwrap_or(usize::MAX));
+            args.sides(position, list).ok_or(KernelError::BadArgument(position))?;
         }
         Ok(())
     }

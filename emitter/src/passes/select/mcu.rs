@@ -1,13 +1,14 @@
 //! The kernels that take the least RAM and flash. Each one's output may overlap its input.
 
 use arenite_runtime::DType::{F32, I8, I32};
+use arenite_runtime::fixed::{Fraction, Multiplier};
 use arenite_runtime::ops::mcu::{MOST_IN_LANES, scratch_len};
 
-use super::packing::{by_tap, in_quads, in_taps, rescale_panels};
+use super::packing::{by_tap, in_quads, in_taps};
 use super::{Call, Kernel, plain};
 use crate::error::Result;
-use crate::graph::ValueId;
 use crate::graph::layer::Kind;
+use crate::graph::{Constant, ValueId};
 
 pub(super) const MAX_POOL: Kernel = plain("arenite::mcu_max_pool2d", |site| {
     site.is(F32) && site.is_max_pool() && site.has_channels()
@@ -36,18 +37,33 @@ pub(super) const KERNELS: &[Kernel] = &[
     AVERAGE_POOL,
     Kernel {
         operator: "arenite::mcu_int8_linear",
-        serves: |site| site.is_int8() && site.is_linear(),
+        serves: |site| site.is_int8() && site.is_by_pixel() && site.layer.fixed.is_none(),
         emit: dense_int8,
     },
     Kernel {
         operator: "arenite::mcu_int8_conv2d",
-        serves: |site| site.is_int8() && site.is_dense(),
+        serves: |site| site.is_int8() && site.is_dense() && site.layer.fixed.is_none(),
         emit: dense_int8,
     },
     Kernel {
         operator: "arenite::mcu_int8_depthwise_conv2d",
-        serves: |site| site.is_int8() && site.is_depthwise(),
-        emit: |call| int8(call.packing(|site| in_taps(site.weights(), 4))?),
+        serves: |site| site.is_int8() && site.is_depthwise() && site.layer.fixed.is_none(),
+        emit: depthwise_int8,
+    },
+    Kernel {
+        operator: "arenite::mcu_fixed_linear",
+        serves: |site| site.is_int8() && site.is_by_pixel() && site.layer.fixed.is_some(),
+        emit: dense_int8,
+    },
+    Kernel {
+        operator: "arenite::mcu_fixed_conv2d",
+        serves: |site| site.is_int8() && site.is_dense() && site.layer.fixed.is_some(),
+        emit: dense_int8,
+    },
+    Kernel {
+        operator: "arenite::mcu_fixed_depthwise_conv2d",
+        serves: |site| site.is_int8() && site.is_depthwise() && site.layer.fixed.is_some(),
+        emit: depthwise_int8,
     },
     plain("arenite::mcu_int8_avg_pool2d", |site| {
         site.is_int8() && site.is_average_pool() && !site.meets_ties() && site.has_channels()
@@ -82,13 +98,47 @@ fn dense_int8(call: Call<'_>) -> Result<ValueId> {
         let packed = in_quads(weights, depth, 2)?;
         packed.reshaped(&[packed.shape()[0], quads, 2, 4])
     };
-    int8(call.packing(pack)?.with_scratch(I32, words))
+    let zero_point = site.inputs[0].quantized.map_or(0, |it| it.zero_point);
+    int8(call.packing(pack)?.with_scratch(I32, words), zero_point)
 }
 
-fn int8(call: Call<'_>) -> Result<ValueId> {
-    if call.site.layer.fixed.is_some() {
-        return call.finish();
+fn depthwise_int8(call: Call<'_>) -> Result<ValueId> {
+    int8(call.packing(|site| in_taps(site.weights(), 4))?, 0)
+}
+
+/// The kernel's sums are too large by `excess` times the sum of the output's weights.
+fn int8(call: Call<'_>, excess: i32) -> Result<ValueId> {
+    let (weights, rescale) = (call.site.weights(), call.site.rescale(call.b)?);
+    let (levels, bytes) = (weights.values.to_vec::<i8>()?, rescale.bytes());
+    let corrections = levels
+        .chunks(weights.depth())
+        .map(|row| -excess * row.iter().map(|&it| i32::from(it)).sum::<i32>());
+    let words: Vec<_> = bytes.as_chunks().0.iter().map(|&word| i32::from_ne_bytes(word)).collect();
+    let mut rows: Vec<[i32; 3]> = match call.site.layer.fixed {
+        None => corrections.zip(words.chunks(2)).map(|(it, row)| [it, row[0], row[1]]).collect(),
+        Some(_) => corrections
+            .zip(words.chunks(3).cycle())
+            .map(|(it, row)| [row[0].wrapping_add(it), row[1], row[2]])
+            .collect(),
+    };
+    rows.resize(rows.len().next_multiple_of(4), [0; 3]);
+    let groups = rows.len() / 4;
+    if call.site.layer.fixed.is_none() {
+        let table = Constant::new(&[groups, 4, 3], rows.as_flattened())?.permuted(&[0, 2, 1]);
+        return call.with_constant("rescale", table).finish();
     }
-    let rescale = rescale_panels(&call.site.rescale(call.b)?, 4)?;
-    call.with_constant("rescale", rescale).finish()
+    let fraction = |&[bias, mantissa, shift]: &[i32; 3]| {
+        Fraction::like(Multiplier { mantissa, shift })
+            .map(|it| [bias, it.mantissa, it.shift.into()])
+    };
+    let fractions: Option<Vec<_>> = rows.iter().map(fraction).collect();
+    let group = |rows: &[[i32; 3]; 4]| {
+        let shifts = i32::from_le_bytes(rows.map(|row| row[2].clamp(-31, 31) as u8));
+        [&rows.map(|row| row[0])[..], &rows.map(|row| row[1]), &[shifts]].concat()
+    };
+    let words: Vec<_> =
+        fractions.as_ref().unwrap_or(&rows).as_chunks().0.iter().flat_map(group).collect();
+    call.with_constant("rescale", Constant::new(&[groups, 9], &words)?)
+        .with("fractions", fractions.is_some())
+        .finish()
 }

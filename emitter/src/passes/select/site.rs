@@ -94,6 +94,11 @@ impl<'l> Site<'l> {
         matches!(self.layer.kind, Kind::Linear(_))
     }
 
+    /// Whether it is linear, or is a convolution that amounts to that.
+    pub(super) fn is_by_pixel(&self) -> bool {
+        self.is_linear() || self.is_dense() && self.window() == Window::of_size([1, 1])
+    }
+
     /// Its convolution, unless that is transposed.
     pub(super) fn conv(&self) -> Option<&Conv> {
         match &self.layer.kind {

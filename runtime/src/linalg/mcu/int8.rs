@@ -1,14 +1,20 @@
 //! `i8` layers. Sums are exact, and are scaled as on a host, so the bits are the same.
+//!
+//! A dense layer sums its inputs as they are, with the zero point for padding, and its scaling makes up
+//! for that. A depthwise one subtracts the zero point, and skips the padding.
 
+use core::ops::Range;
+
+use super::scaling::Scaling;
 use super::sweep::Strip;
 use super::{Result, Sweep};
 use crate::memory::Stream;
-use crate::simd::quads::{self, BLOCK, Multipliers, Quad, Rescale, Rounding, Staged, Sums, Taps};
+use crate::simd::quads::{self, BLOCK, PIXELS, Quad, Rectangle, Staged, Sums, Taps};
 
 /// The offset of a tap in the padding, which no input has.
 const PADDING: u32 = u32::MAX;
 
-/// The words of scratch with which a dense layer takes two pixels at a time, given the products in
+/// The words of scratch with which a dense layer takes several pixels at a time, given the products in
 /// each output, and whether its input has its channels last and a multiple of four of them.
 pub fn scratch_len(depth: usize, is_in_quads: bool) -> usize {
     // Each quad has a `Staged`, and an offset for itself or for each of its bytes.
@@ -16,166 +22,179 @@ pub fn scratch_len(depth: usize, is_in_quads: bool) -> usize {
 }
 
 /// Outputs come in groups of four, and the last is filled up with zeros.
-pub(crate) struct Layer<'a> {
+pub(crate) struct Layer<'a, S> {
     pub(crate) sweep: &'a Sweep,
     pub(crate) weights: &'a [Quad],
-    pub(crate) rescale: Rescales<'a>,
     pub(crate) input_zero_point: i8,
-    pub(crate) rounding: Rounding,
+    pub(crate) scaling: S,
 }
 
-/// How sums become steps of the result.
-#[derive(Clone, Copy)]
-pub(crate) enum Rescales<'a> {
-    /// For each group.
-    Floats(&'a [Rescale]),
-    Fixed(Multipliers<'a>),
-}
-
-impl Layer<'_> {
-    /// For the outputs from `first` on.
-    #[inline(always)]
-    fn requantize(&self, sums: &Sums, first: usize, out: &mut [i8]) {
-        match self.rescale {
-            Rescales::Floats(all) => {
-                quads::requantize(sums, &all[first / 4..], &self.rounding, out)
-            }
-            Rescales::Fixed(all) => {
-                quads::requantize_fixed(sums, all.from(first), &self.rounding, out)
-            }
-        }
-    }
-
-    /// Copies the windows of two pixels into [scratch](scratch_len), so that each weight is loaded
-    /// and widened once for both. The weights are `[outputs / 2, depth / 4, 2]`.
-    pub(crate) fn dense_in_pairs(
-        &self,
-        scratch: &mut [u32],
-        stream: &mut Stream<'_, i8, i8>,
-    ) -> Result {
+impl<S: Scaling> Layer<'_, S> {
+    /// Copies the windows of several pixels into [scratch](scratch_len), if there is any, so that each
+    /// weight is loaded once for all. The weights are `[outputs / 2, depth / 4, 2]`.
+    pub(crate) fn dense(&self, scratch: &mut [u32], stream: &mut Stream<'_, i8, i8>) -> Result {
         let Sweep { batch, height, width, outputs, .. } = *self.sweep;
-        let (staged, offsets) = scratch.split_at_mut(4 * self.sweep.depth().div_ceil(4));
-        let (staged, sums) = (bytemuck::cast_slice_mut(staged), &mut [Sums::default(); 2]);
-        let (total, mut done) = (batch * height.output * width.output, 0);
+        let (total, is_in_quads) = (batch * height.output * width.output, self.sweep.is_in_quads());
+        let is_aligned = !is_in_quads || stream.next(0, 0)?.0.as_ptr().cast::<Quad>().is_aligned();
+        let (staged, offsets) =
+            scratch.split_at_mut(scratch.len().min(4 * self.sweep.depth().div_ceil(4)));
+        let staged: &mut [Staged] = bytemuck::cast_slice_mut(staged);
+        let (sums, mut done, mut found) = (&mut [Sums::default(); PIXELS], 0, [0; 4]);
         self.sweep.for_each_strip(&mut |strip| {
-            self.find_offsets(strip, offsets);
-            let (zero_point, is_in_quads) = (self.input_zero_point, self.sweep.is_in_quads());
-            for nth in 0..strip.pixels {
-                // A last pixel with no twin is multiplied beside whatever the scratch holds.
-                let (place, ready) =
-                    (done % 2, if done % 2 == 1 || done + 1 == total { done % 2 + 1 } else { 0 });
-                let (input, out) =
-                    stream.next(strip.start + nth * strip.advance, ready * outputs)?;
-                match is_in_quads {
-                    true => quads::stage(input, offsets, zero_point, staged, place),
-                    false => {
-                        quads::stage_bytes(input, offsets.as_chunks().0, zero_point, staged, place)
-                    }
+            // A last tile with room to spare is multiplied beside whatever the scratch holds, unless one
+            // pixel is all that it has.
+            let spare =
+                usize::from(total % PIXELS == 1 && (total == 1 || self.sweep.is_one_run(strip)));
+            let tiled = if staged.is_empty() || !is_aligned { 0 } else { total - spare };
+            let taps =
+                [strip.rows.start, strip.rows.end + 1, strip.columns.start, strip.columns.end];
+            if done < tiled && (0..4).any(|at| taps[at] != found[at]) {
+                found = taps;
+                self.sweep.find_offsets(strip, PADDING, offsets);
+            }
+            let (end, mut start) = (done + strip.pixels, strip.start);
+            while done < end.min(tiled) {
+                let places = done % PIXELS..PIXELS.min(done % PIXELS + end.min(tiled) - done);
+                let last = start + (places.len() - 1) * strip.advance;
+                self.stage(
+                    stream.next(start, 0)?.0,
+                    strip.advance,
+                    offsets,
+                    staged,
+                    places.clone(),
+                );
+                (done, start) = (done + places.len(), last + strip.advance);
+                if places.end == PIXELS || done == tiled {
+                    self.multiply(staged, sums, stream.next(last, places.end * outputs)?.1);
                 }
-                if ready > 0 {
-                    self.multiply(staged, sums, out);
-                }
-                done += 1;
+            }
+            while done < end {
+                let (input, out) = stream.next(start, outputs)?;
+                self.alone(strip, input, &mut sums[0], out);
+                (done, start) = (done + 1, start + strip.advance);
             }
             Ok(())
         })
     }
 
-    /// Notes where each quad of a window is, or else each byte, from its first tap on.
     #[inline(never)]
-    fn find_offsets(&self, strip: &Strip, offsets: &mut [u32]) {
-        let (step, shift) =
-            (self.sweep.channel_step(), if self.sweep.is_in_quads() { 2 } else { 0 });
-        offsets.fill(PADDING);
-        self.sweep.for_each_run(strip, |start, depth| {
-            for (nth, offset) in
-                offsets[depth.start >> shift..depth.end >> shift].iter_mut().enumerate()
-            {
-                *offset = ((start >> shift) + nth * step) as u32;
+    fn stage(
+        &self,
+        mut input: &[i8],
+        advance: usize,
+        offsets: &[u32],
+        staged: &mut [Staged],
+        places: Range<usize>,
+    ) {
+        let (padding, is_in_quads) = (self.input_zero_point, offsets.len() == staged.len());
+        for place in places {
+            match is_in_quads {
+                true => quads::stage(Quad::prefix(input), offsets, padding, staged, place),
+                false => quads::stage_bytes(input, offsets.as_chunks().0, padding, staged, place),
             }
-        });
+            input = input.get(advance..).unwrap_or_default();
+        }
     }
 
-    /// `out` is for one pixel or both.
-    #[inline(always)]
-    fn multiply(&self, staged: &[Staged], sums: &mut [Sums; 2], out: &mut [i8]) {
+    /// `out` is for the first pixels of the tile.
+    #[inline(never)]
+    fn multiply(&self, staged: &[Staged], sums: &mut [Sums; PIXELS], out: &mut [i8]) {
         let (outputs, mut first) = (self.sweep.outputs, 0);
         while first < outputs {
             let len = BLOCK.min(outputs - first);
             quads::multiply(
                 staged,
                 self.weights[first * staged.len()..].as_chunks().0,
-                len.div_ceil(2),
+                len.div_ceil(4),
                 sums,
             );
-            self.requantize(&sums[0], first, &mut out[first..][..len]);
-            if out.len() > outputs {
-                self.requantize(&sums[1], first, &mut out[outputs + first..][..len]);
-            }
+            self.scaling.write((sums.as_flattened(), BLOCK / 4), first..first + len, outputs, out);
             first += len;
         }
     }
 
-    /// The same as [`dense_in_pairs`](Self::dense_in_pairs), with no scratch.
-    pub(crate) fn dense(&self, stream: &mut Stream<'_, i8, i8>) -> Result {
-        let (sweep, zero_point) = (self.sweep, self.input_zero_point);
-        let (quads, step) = (sweep.depth().div_ceil(4), sweep.channel_step());
-        sweep.for_each_strip(&mut |strip| {
-            self.for_each_block(strip, stream, |input, first, sums| {
-                sums.fill([0; 4]);
-                sweep.for_each_run(strip, |start, depth| {
-                    let is_packed = step == 1 && depth.start.is_multiple_of(4);
-                    let whole =
-                        Quad::prefix(if is_packed { &input[start..][..depth.len()] } else { &[] });
-                    for (group, sums) in sums.iter_mut().enumerate() {
-                        let pairs = self.weights[(first + 4 * group) * quads..].as_chunks().0;
-                        let rows = [&pairs[depth.start / 4..], &pairs[quads + depth.start / 4..]];
-                        quads::dot(whole, zero_point, rows, sums);
-                        for at in depth.start + 4 * whole.len()..depth.end {
-                            let value = i32::from(input[start + (at - depth.start) * step])
-                                - i32::from(zero_point);
-                            for (output, sum) in sums.iter_mut().enumerate() {
-                                let weight =
-                                    pairs[output / 2 * quads + at / 4][output % 2].0[at % 4];
-                                *sum = sum.wrapping_add(value * i32::from(weight));
-                            }
-                        }
-                    }
-                });
-            })
-        })
-    }
-
-    /// The weights are `[groups, taps]`.
-    pub(crate) fn depthwise(&self, stream: &mut Stream<'_, i8, i8>) -> Result {
-        let kernel = [self.sweep.width.kernel, self.sweep.taps()];
-        self.sweep.for_each_strip(&mut |strip| {
-            let ranges = [strip.rows.clone(), strip.columns.clone()];
-            let taps = Taps::new(ranges, strip.steps, kernel, self.input_zero_point);
-            self.for_each_block(strip, stream, |input, first, sums| {
-                let input = input.get(first..).unwrap_or_default();
-                taps.sum(input, &self.weights[first / 4 * kernel[1]..], sums);
-            })
-        })
-    }
-
-    /// Has `sum` fill in the groups of each block of each pixel, given the block's first output.
-    #[inline(always)]
-    fn for_each_block(
-        &self,
-        strip: &Strip,
-        stream: &mut Stream<'_, i8, i8>,
-        sum: impl Fn(&[i8], usize, &mut [[i32; 4]]),
-    ) -> Result {
-        let sums = &mut Sums::default();
-        strip.for_each_pixel(stream, self.sweep.outputs, |input, out| {
-            let mut first = 0;
-            while first < out.len() {
-                let len = BLOCK.min(out.len() - first);
-                sum(input, first, &mut sums[..len.div_ceil(4)]);
-                self.requantize(sums, first, &mut out[first..][..len]);
-                first += len;
+    /// One pixel, with no scratch.
+    #[inline(never)]
+    fn alone(&self, strip: &Strip, input: &[i8], sums: &mut Sums, out: &mut [i8]) {
+        let (depth, mut first) = (self.sweep.depth(), 0);
+        let window = Quad::prefix(if self.sweep.is_one_run(strip) { &input[..depth] } else { &[] });
+        while first < out.len() {
+            let (len, quads) = (BLOCK.min(out.len() - first), depth.div_ceil(4));
+            let (weights, groups) =
+                (self.weights[first * quads..].as_chunks().0, &mut sums[..len.div_ceil(4)]);
+            groups.iter_mut().for_each(|group| *group = [0; 4]);
+            match window.len() == quads {
+                true => quads::dot(window, weights, quads, groups),
+                false => self.in_pieces(strip, input, weights, groups),
             }
+            self.scaling.write((sums, 0), first..first + len, out.len(), out);
+            first += len;
+        }
+    }
+
+    /// Gathers a window onto the stack, a piece at a time.
+    #[inline(never)]
+    fn in_pieces(&self, strip: &Strip, input: &[i8], weights: &[[Quad; 2]], sums: &mut [[i32; 4]]) {
+        const PIECE: usize = 16;
+        let (quads, step) = (self.sweep.depth().div_ceil(4), self.sweep.channel_step());
+        let padding = Quad([self.input_zero_point; 4]);
+        let (mut piece, mut done) = ([padding; PIECE], 0);
+        // Adds up the pieces that end at or before a byte of the window.
+        let mut reach = |piece: &mut [Quad; PIECE], at: usize| {
+            while done < quads && at / 4 >= done + PIECE {
+                quads::dot(&piece[..PIECE.min(quads - done)], &weights[done..], quads, sums);
+                piece.fill(padding);
+                done += PIECE;
+            }
+        };
+        self.sweep.for_each_run(strip, |mut from, depth| {
+            for at in depth {
+                reach(&mut piece, at);
+                piece[at / 4 % PIECE].0[at % 4] = input[from];
+                from += step;
+            }
+        });
+        reach(&mut piece, usize::MAX);
+    }
+
+    /// The weights are `[groups, taps]`. It takes as many pixels at once as it has room for the sums of.
+    pub(crate) fn depthwise(&self, stream: &mut Stream<'_, i8, i8>) -> Result {
+        const ROOM: usize = PIXELS * BLOCK / 4;
+        let (kernel, outputs) = ([self.sweep.width.kernel, self.sweep.taps()], self.sweep.outputs);
+        let (groups, sums) = (outputs.div_ceil(4), &mut [[0; 4]; ROOM + 1]);
+        self.sweep.for_each_strip(&mut |strip| {
+            let (ranges, zero_point) =
+                ([strip.rows.clone(), strip.columns.clone()], self.input_zero_point);
+            let taps = Taps::new(Rectangle {
+                ranges,
+                steps: strip.steps,
+                advance: strip.advance,
+                kernel,
+                zero_point,
+            });
+            let (mut start, mut left) = (strip.start, strip.pixels);
+            while left > 0 {
+                let pixels = left.min(ROOM / groups).max(1);
+                let last = start + (pixels - 1) * strip.advance;
+                taps.sum(stream.next(start, 0)?.0, self.weights, [pixels, groups.min(ROOM)], sums);
+                let ((input, out), mut first) = (stream.next(last, pixels * outputs)?, 0);
+                loop {
+                    let end = outputs.min(first + 4 * ROOM);
+                    self.scaling.write((sums, groups), first..end, outputs, out);
+                    if end == outputs {
+                        break;
+                    }
+                    // Only a lone pixel has more.
+                    first = end;
+                    let (input, weights) = (
+                        input.get(first..).unwrap_or_default(),
+                        &self.weights[first / 4 * kernel[1]..],
+                    );
+                    taps.sum(input, weights, [1, ROOM.min(groups - first / 4)], sums);
+                }
+                (start, left) = (last + strip.advance, left - pixels);
+            }
+            Ok(())
         })
     }
 }

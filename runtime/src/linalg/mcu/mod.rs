@@ -6,6 +6,7 @@
 pub(crate) mod float;
 pub(crate) mod int8;
 pub(crate) mod pool;
+pub(crate) mod scaling;
 mod sweep;
 
 pub(crate) use sweep::Sweep;

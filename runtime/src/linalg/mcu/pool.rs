@@ -8,6 +8,7 @@ use crate::linalg::sum::SHORT;
 use crate::linalg::{Axis, Number};
 use crate::memory::Stream;
 use crate::simd::integer::Levels;
+use crate::simd::quads::{self, BLOCK};
 
 /// NaN beats any number. A dilated window can miss every input, and then gives the lowest value.
 pub(crate) fn max<T: Element + Number + PartialOrd>(
@@ -22,6 +23,29 @@ pub(crate) fn max<T: Element + Number + PartialOrd>(
                 *best = if wins { value } else { *best };
             }
         });
+    })
+}
+
+pub(crate) fn max_int8(sweep: &Sweep, stream: &mut Stream<'_, i8, i8>) -> Result {
+    sweep.for_each_pixel(stream, |strip, input, out| {
+        out.fill(i8::MIN);
+        strip.for_each_tap(|start, _| quads::keep_greater(out, &input[start..]));
+    })
+}
+
+/// Gives each output what `mean` makes of its window's strip and of the sum of its taps.
+#[inline(always)]
+pub(crate) fn of_sums(
+    sweep: &Sweep,
+    stream: &mut Stream<'_, i8, i8>,
+    mean: impl Fn(&Strip, i32) -> i8,
+) -> Result {
+    sweep.for_each_pixel(stream, |strip, input, out| {
+        for (block, out) in out.chunks_mut(BLOCK).enumerate() {
+            let sums = &mut [0; BLOCK][..out.len()];
+            strip.for_each_tap(|start, _| quads::add_up(sums, &input[start + block * BLOCK..]));
+            out.iter_mut().zip(sums).for_each(|(slot, sum)| *slot = mean(strip, *sum));
+        }
     })
 }
 
@@ -47,15 +71,9 @@ pub(crate) fn average_int8(
     (term, levels): (Term, Levels),
     stream: &mut Stream<'_, i8, i8>,
 ) -> Result {
-    sweep.for_each_pixel(stream, |strip, input, out| {
-        let divisor = divisor(sweep, strip, padded);
-        for (channel, slot) in out.iter_mut().enumerate() {
-            let mut sum = 0_i32;
-            strip.for_each_tap(|start, _| {
-                sum = sum.wrapping_add(term.centered(input[start + channel]));
-            });
-            *slot = levels.nearest(sum as f32 * term.scale / divisor);
-        }
+    of_sums(sweep, stream, |strip, sum| {
+        let centered = sum.wrapping_add(term.centered(0).wrapping_mul(strip.taps() as i32));
+        levels.nearest(centered as f32 * term.scale / divisor(sweep, strip, padded))
     })
 }
 

@@ -122,6 +122,28 @@ impl Sweep {
         Ok(())
     }
 
+    /// Whether each window of a strip is one run of the input, with no padding.
+    pub(super) fn is_one_run(&self, strip: &Strip) -> bool {
+        let (rows, columns) = (self.height.kernel, self.width.kernel);
+        !self.planar
+            && strip.taps() == self.taps()
+            && (columns == 1 || strip.steps[1] == self.inputs)
+            && (rows == 1 || strip.steps[0] == columns * self.inputs)
+    }
+
+    /// Notes where each quad of a strip's windows is, or else each byte, from its first tap on.
+    #[inline(never)]
+    pub(super) fn find_offsets(&self, strip: &Strip, padding: u32, offsets: &mut [u32]) {
+        let (step, shift) = (self.channel_step(), if self.is_in_quads() { 2 } else { 0 });
+        offsets.fill(padding);
+        self.for_each_run(strip, |start, depth| {
+            let mut next = start >> shift;
+            for offset in &mut offsets[depth.start >> shift..depth.end >> shift] {
+                (*offset, next) = (next as u32, next + step);
+            }
+        });
+    }
+
     /// [`Strip::for_each_pixel`] for every strip.
     #[inline(always)]
     pub(crate) fn for_each_pixel<T: Element>(
@@ -205,6 +227,9 @@ impl Strip {
 fn inside(axis: &Axis, output: usize) -> (usize, Range<usize>) {
     let Axis { input, kernel, padding, dilation, .. } = *axis;
     let start = output * axis.stride;
+    if start >= padding && start + (kernel - 1) * dilation < padding + input {
+        return (start - padding, 0..kernel);
+    }
     let taps_before = |end: usize| end.saturating_sub(start).div_ceil(dilation).min(kernel);
     let first = taps_before(padding);
     ((start + first * dilation).wrapping_sub(padding), first..taps_before(padding + input))

@@ -1,20 +1,29 @@
 //! Averages and interpolation of pixels.
 
 use super::word;
+use crate::linalg::mcu::pool;
 use crate::ops::dense::EMPTY;
 use crate::ops::engine::{Result, to_index};
 use crate::ops::streaming::Form;
 use crate::{Call, DType, Element};
 
-pub(super) fn average<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
+pub(super) fn average_int8(call: &Call<'_>) -> Result {
     let ((sweep, mut stream), min, max) =
-        (Form::Average.open::<T>(call)?, word(call, 5)?, word(call, 6)?);
+        (Form::Average.open(call)?, word(call, 5)?, word(call, 6)?);
+    pool::of_sums(&sweep, &mut stream, |strip, sum| {
+        mean(sum, strip.taps().clamp(1, i32::MAX as usize) as i32).max(min).min(max) as i8
+    })
+}
+
+pub(super) fn average_int16(call: &Call<'_>) -> Result {
+    let ((sweep, mut stream), min, max) =
+        (Form::Average.open::<i16>(call)?, word(call, 5)?, word(call, 6)?);
     sweep.for_each_pixel(&mut stream, |strip, input, out| {
         let count = strip.taps().clamp(1, i32::MAX as usize) as i32;
         for (channel, slot) in out.iter_mut().enumerate() {
             let mut sum = 0_i32;
             strip.for_each_tap(|start, _| sum = sum.wrapping_add(input[start + channel].into()));
-            *slot = mean(sum, count).max(min).min(max).cast();
+            *slot = mean(sum, count).max(min).min(max) as i16;
         }
     })
 }

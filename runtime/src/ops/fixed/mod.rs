@@ -22,7 +22,7 @@ macro_rules! with_levels {
 }
 
 macro_rules! avg_pool2d {
-    ($name:literal, $type:ty) => {
+    ($name:literal, $type:ty, $kernel:expr) => {
         Operator::new(
             concat!(
                 "arenite::fixed_",
@@ -30,7 +30,7 @@ macro_rules! avg_pool2d {
                 "_avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
                  bool ceil_mode, int min, int max, out Tensor out)"
             ),
-            images::average::<$type>,
+            $kernel,
         )
         .with_lead(|args, out| lead::<$type>(args, Form::Average, out))
         .not_in_stock()
@@ -46,8 +46,8 @@ operators! {
     .not_in_stock();
 
     /// A tie goes away from zero, and the padding does not count.
-    INT8_AVG_POOL2D = avg_pool2d!("int8", i8);
-    INT16_AVG_POOL2D = avg_pool2d!("int16", i16);
+    INT8_AVG_POOL2D = avg_pool2d!("int8", i8, images::average_int8);
+    INT16_AVG_POOL2D = avg_pool2d!("int16", i16, images::average_int16);
 
     /// For each of the output's `rows` and `columns`: the input's before and after it, and its
     /// distance from the first in 1024ths.

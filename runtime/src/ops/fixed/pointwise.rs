@@ -3,8 +3,10 @@
 use core::cell::Cell;
 
 use super::{Bounds, multipliers, word};
-use crate::fixed::{self, Multiplier};
+use crate::fixed::{self, Fraction, Multiplier};
 use crate::ops::engine::{Elementwise, Result, expect_size, require};
+use crate::ops::int8::{byte, rounding};
+use crate::simd::quads::{self, Addition};
 use crate::simd::vectorized;
 use crate::{Call, DType, KernelError};
 
@@ -121,18 +123,26 @@ pub(super) fn binary(call: &Call<'_>) -> Result {
 }
 
 pub(super) fn add_bytes(call: &Call<'_>) -> Result {
+    const HALF: Multiplier = Multiplier { mantissa: 1 << 30, shift: 0 };
     let (pair, others) =
         (Pair::of(call, fixed::headroom("add", false))?, call.tensor(1)?.data::<i8>()?);
     let values = call.copy_to_output(0, 8)?.data::<i8>()?;
     expect_size(values.len(), others.len())?;
-    vectorized(
-        #[inline(always)]
-        move || {
-            for (value, &other) in values.iter_mut().zip(others) {
-                *value = pair.level((*value).into(), other.into(), Pair::sum) as i8;
-            }
-        },
-    );
+    let ([first, second, sum], rounding) = (pair.multipliers, rounding(call, 5)?);
+    let term = |it| if it == HALF { Some(Fraction::HALF_OF_EVEN) } else { Fraction::like(it) };
+    let zero_points = [byte(call, 3)?.into(), byte(call, 4)?.into()];
+    if let (Some(first), Some(second), Some(sum)) = (term(first), term(second), Fraction::like(sum))
+    {
+        let addition = Addition { zero_points, fractions: [first, second, sum] };
+        vectorized(
+            #[inline(always)]
+            move || quads::add(values, others, &addition, &rounding),
+        );
+        return Ok(());
+    }
+    for (value, &other) in values.iter_mut().zip(others) {
+        *value = pair.level((*value).into(), other.into(), Pair::sum) as i8;
+    }
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use crate::fixed::Multiplier;
 use crate::linalg::{Real, Total};
 use crate::ops::dense::EMPTY;
 use crate::ops::engine::{Result, expect_shape, expect_size, require};
-use crate::simd::vectorized;
+use crate::simd::{HAS_VECTORS, vectorized};
 use crate::{Call, DType, Element, KernelError};
 
 const GATES: usize = 4;
@@ -145,13 +145,22 @@ pub(super) fn svdf<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
 
 /// Of `values` less their zero point, and as many `weights`.
 fn dot<T: Copy + Into<i32>, W: Copy + Into<i32>>(values: &[T], center: i32, weights: &[W]) -> i32 {
-    vectorized(
-        #[inline(always)]
-        move || {
-            let products = values.iter().zip(weights).map(|(&value, &weight)| {
-                value.into().wrapping_sub(center).wrapping_mul(weight.into())
-            });
-            products.fold(0, i32::wrapping_add)
-        },
-    )
+    let add = |sum: i32, (&value, &weight): (&T, &W)| {
+        sum.wrapping_add(value.into().wrapping_sub(center).wrapping_mul(weight.into()))
+    };
+    if HAS_VECTORS {
+        return vectorized(
+            #[inline(always)]
+            move || values.iter().zip(weights).fold(0, add),
+        );
+    }
+    // Spelled out, which a build for size would otherwise not do.
+    let (fours, rest) = values.as_chunks::<4>();
+    let sum = fours
+        .iter()
+        .zip(weights.as_chunks::<4>().0)
+        .fold(0, |sum, ([a, b, c, d], [e, f, g, h])| {
+            add(add(add(add(sum, (a, e)), (b, f)), (c, g)), (d, h))
+        });
+    rest.iter().zip(&weights[values.len() - rest.len()..]).fold(sum, add)
 }

@@ -1,29 +1,107 @@
 //! The arguments of the `i8` operators, and conversions to and from `i8`.
 
+use core::cell::Cell;
+
+use bytemuck::Pod;
+
 use super::{Form, Result, scratch_len};
-use crate::linalg::mcu::int8::{Layer, Rescales};
+use crate::linalg::mcu::int8::Layer;
+use crate::linalg::mcu::scaling::{Fixed, Floats, Scaling, Table, Uncorrected};
 use crate::linalg::mcu::{Sweep, pool};
 use crate::linalg::sum_in_lanes;
+use crate::memory::Stream;
 use crate::ops::engine::expect_size;
-use crate::ops::int8::{byte, levels, term};
-use crate::simd::quads::{Multipliers, Rounding};
+use crate::ops::int8::{byte, levels, rounding, term};
+use crate::simd::quads::{Quad, Rounding};
 use crate::{Arguments, Call, DType, Element, KernelError, shape};
 
-pub(super) fn dense(call: &Call<'_>, form: Form) -> Result {
-    let (sweep, mut stream) = form.open(call)?;
-    let quads = sweep.depth().div_ceil(4);
-    let layer = layer(call, form.end(), &sweep, quads.saturating_mul(4))?;
-    let scratch = call.output_as_is(form.end() + 7)?.data::<i32>()?;
-    if scratch.is_empty() {
-        return layer.dense(&mut stream);
-    }
-    expect_size(scratch_len(sweep.depth(), sweep.is_in_quads()), scratch.len())?;
-    layer.dense_in_pairs(bytemuck::cast_slice_mut(scratch), &mut stream)
+/// A layer's call. Its arguments are the window's, then `weight`, `rescale` and four levels.
+struct Site<'c> {
+    call: &'c Call<'c>,
+    form: Form,
+    sweep: Sweep,
+    stream: Stream<'c, i8, i8>,
+    weights: &'c [Quad],
+    input_zero_point: i8,
 }
 
-pub(super) fn depthwise(call: &Call<'_>) -> Result {
-    let (sweep, mut stream) = Form::Depthwise.open(call)?;
-    layer(call, Form::Depthwise.end(), &sweep, sweep.taps())?.depthwise(&mut stream)
+impl<'c> Site<'c> {
+    #[inline(always)]
+    fn of(call: &'c Call<'c>, form: Form) -> Result<Self> {
+        let (sweep, stream) = form.open(call)?;
+        let each = if form == Form::Depthwise {
+            sweep.taps()
+        } else {
+            sweep.depth().div_ceil(4).saturating_mul(4)
+        };
+        let weights =
+            table::<i8, _>(call, form.end(), sweep.outputs.div_ceil(4).saturating_mul(each))?;
+        Ok(Self {
+            call,
+            form,
+            sweep,
+            stream,
+            weights,
+            input_zero_point: byte(call, form.end() + 2)?,
+        })
+    }
+
+    fn rescale<T: Element, Group: Pod>(&self) -> Result<&'c [Group]> {
+        table::<T, _>(self.call, self.form.end() + 1, self.sweep.outputs.div_ceil(4))
+    }
+
+    #[inline(always)]
+    fn run<S: Scaling, const IS_DEPTHWISE: bool>(&mut self, scaling: S) -> Result {
+        let Self { call, ref sweep, weights, input_zero_point, .. } = *self;
+        let layer = Layer { sweep, weights, input_zero_point, scaling };
+        if IS_DEPTHWISE {
+            return layer.depthwise(&mut self.stream);
+        }
+        let scratch = call.output_as_is(call.operator().first_output() + 1)?.data::<i32>()?;
+        if !scratch.is_empty() {
+            expect_size(scratch_len(sweep.depth(), sweep.is_in_quads()), scratch.len())?;
+        }
+        layer.dense(bytemuck::cast_slice_mut(scratch), &mut self.stream)
+    }
+}
+
+/// A tensor of `T` that holds so many entries.
+fn table<'c, T: Element, Entry: Pod>(
+    call: &'c Call<'_>,
+    position: usize,
+    len: usize,
+) -> Result<&'c [Entry]> {
+    let elements = call.tensor(position)?.data::<T>()?;
+    expect_size(len.saturating_mul(size_of::<Entry>() / size_of::<T>()), elements.len())?;
+    bytemuck::try_cast_slice(elements).map_err(|_| KernelError::Misaligned)
+}
+
+pub(super) fn in_fixed_point<const IS_DEPTHWISE: bool>(call: &Call<'_>, form: Form) -> Result {
+    let (mut site, rounding) = (Site::of(call, form)?, rounding(call, form.end() + 3)?);
+    let (table, are_fractions) = (site.rescale::<i32, _>()?, call.bool(form.end() + 6)?);
+    site.run::<_, IS_DEPTHWISE>(Fixed { table, are_fractions, rounding })
+}
+
+pub(super) fn in_floats<const IS_DEPTHWISE: bool>(call: &Call<'_>, form: Form) -> Result {
+    let (mut site, rounding) = (Site::of(call, form)?, rounding(call, form.end() + 3)?);
+    if call.tensor(form.end() + 1)?.dtype() == DType::F32 {
+        return uncorrected::<IS_DEPTHWISE>(&mut site, rounding);
+    }
+    let table = Table::Whole(site.rescale::<i32, _>()?);
+    site.run::<_, IS_DEPTHWISE>(Floats { table, rounding })
+}
+
+#[inline(never)]
+fn uncorrected<const IS_DEPTHWISE: bool>(site: &mut Site<'_>, rounding: Rounding) -> Result {
+    let weights = (site.weights, if IS_DEPTHWISE { 0 } else { site.sweep.depth().div_ceil(4) });
+    let (table, input_zero_point) = (site.rescale::<f32, _>()?, site.input_zero_point);
+    let table = Table::Uncorrected(&Uncorrected {
+        table,
+        weights,
+        input_zero_point,
+        excess: Cell::new(None),
+    });
+    site.run::<_, IS_DEPTHWISE>(Floats { table, rounding })
 }
 
 pub(super) fn average(call: &Call<'_>) -> Result {
@@ -54,32 +132,6 @@ pub(super) fn mean(call: &Call<'_>) -> Result {
         *slot = levels.nearest(sum_in_lanes(terms, pixels) / pixels as f32 * inverse_scale);
     }
     Ok(())
-}
-
-/// From `weight` and what follows it at `position`, with so many quads for each group of outputs.
-fn layer<'c>(
-    call: &'c Call<'_>,
-    position: usize,
-    sweep: &'c Sweep,
-    each: usize,
-) -> Result<Layer<'c>> {
-    let groups = sweep.outputs.div_ceil(4);
-    let (weights, rescale) = (call.tensor(position)?.data::<i8>()?, call.tensor(position + 1)?);
-    expect_size(groups.saturating_mul(each).saturating_mul(4), weights.len())?;
-    let rescale = if rescale.dtype() == DType::I32 {
-        expect_size(sweep.outputs.saturating_mul(3), rescale.numel())?;
-        Rescales::Fixed(Multipliers::new(rescale.data()?.as_chunks().0))
-    } else {
-        expect_size(groups.saturating_mul(2 * 4), rescale.numel())?;
-        Rescales::Floats(rescale.data()?.as_chunks().0.as_chunks().0)
-    };
-    Ok(Layer {
-        sweep,
-        weights: bytemuck::try_cast_slice(weights).map_err(|_| KernelError::Misaligned)?,
-        rescale,
-        input_zero_point: byte(call, position + 2)?,
-        rounding: Rounding::new(levels(call, position + 3)?),
-    })
 }
 
 pub(super) fn quantize(call: &Call<'_>) -> Result {

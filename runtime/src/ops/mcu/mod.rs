@@ -9,11 +9,17 @@
 //! last size of `out`.
 //!
 //! An `i8` result is that of the [host's operators](super::int8), to the bit. A layer's outputs come
-//! in groups of four, and `rescale` is `[groups, 2, 4]`: the scales, then the offsets, all finite.
-//! In fixed point it is `i32`, as `[outputs, 3]`.
-//! A dense layer's weight is `[2 × groups, quads, 2, 4]`: for each pair of outputs, each tap's
-//! channels in turn, in quads, the last filled up with zeros. Its scratch is `i32`: either
-//! [`scratch_len`] of them, with which it is faster, or none.
+//! in groups of four, and its `rescale` is `i32` with a row for each group:
+//!
+//! - In floats: four corrections, then the bits of four scales and of four offsets, all finite. Format 1
+//!   has `f32` without the corrections, which the kernel must then work out.
+//! - In fixed point: four biases, four mantissas, and a word of four shifts. They are those of
+//!   [fractions](crate::fixed::Fraction), or else of [multipliers](crate::fixed::Multiplier).
+//!
+//! A dense layer's correction or bias takes away `input_zero_point` times the sum of the output's weights.
+//! Its weight is `[2 × groups, quads, 2, 4]`: for each pair of outputs, each tap's channels in turn, in
+//! quads, the last filled up with zeros. Its scratch is `i32`: either [`scratch_len`] of them, with which it
+//! is faster, or none. A depthwise layer's weight is `[groups, taps, 4]`.
 
 mod float;
 mod int8;
@@ -23,6 +29,21 @@ use super::streaming::{self, Form, lead};
 use crate::Operator;
 pub use crate::linalg::MOST_IN_LANES;
 pub use crate::linalg::mcu::int8::scratch_len;
+
+macro_rules! int8_layer {
+    ($name:literal, $window:literal, $rest:literal, $form:expr, $kernel:expr) => {
+        Operator::new(
+            concat!(
+                "arenite::mcu_", $name, ".out(Tensor input, ", $window,
+                "Tensor weight, Tensor rescale, int input_zero_point, int zero_point, int min, int max, ", $rest, ")"
+            ),
+            |call| $kernel(call, $form),
+        )
+        .with_lead(|args, out| lead::<i8>(args, $form, out))
+        .with_work(|call| $form.multiply_adds(call))
+        .not_in_stock()
+    };
+}
 
 operators! {
     AVG_POOL2D = Operator::new(
@@ -64,6 +85,31 @@ operators! {
     .with_lead(int8::conversion_lead::<i8, f32>)
     .not_in_stock();
 
+    FIXED_CONV2D = int8_layer!(
+        "fixed_conv2d",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool planar, ",
+        "bool fractions, out Tensor out, out Tensor scratch",
+        Form::Dense,
+        int8::in_fixed_point::<false>
+    );
+
+    FIXED_DEPTHWISE_CONV2D = int8_layer!(
+        "fixed_depthwise_conv2d",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, ",
+        "bool fractions, out Tensor out",
+        Form::Depthwise,
+        int8::in_fixed_point::<true>
+    );
+
+    /// Of the last dimension, so it also serves for a convolution of one tap.
+    FIXED_LINEAR = int8_layer!(
+        "fixed_linear",
+        "",
+        "bool fractions, out Tensor out, out Tensor scratch",
+        Form::Linear,
+        int8::in_fixed_point::<false>
+    );
+
     /// `ratio` is the input's scale divided by the output's.
     INT8_AVG_POOL2D = Operator::new(
         "arenite::mcu_int8_avg_pool2d.out(Tensor input, int[] kernel_size, int[] stride, \
@@ -74,43 +120,35 @@ operators! {
     .with_lead(|args, out| lead::<i8>(args, Form::Average, out))
     .not_in_stock();
 
-    INT8_CONV2D = Operator::new(
-        "arenite::mcu_int8_conv2d.out(Tensor input, int[] kernel_size, int[] stride, \
-         int[] padding, int[] dilation, bool planar, Tensor weight, Tensor rescale, \
-         int input_zero_point, int zero_point, int min, int max, out Tensor out, \
-         out Tensor scratch)",
-        |call| int8::dense(call, Form::Dense),
-    )
-    .with_lead(|args, out| lead::<i8>(args, Form::Dense, out))
-    .with_work(|call| Form::Dense.multiply_adds(call))
-    .not_in_stock();
+    INT8_CONV2D = int8_layer!(
+        "int8_conv2d",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool planar, ",
+        "out Tensor out, out Tensor scratch",
+        Form::Dense,
+        int8::in_floats::<false>
+    );
 
-    /// The weight is `[groups, taps, 4]`.
-    INT8_DEPTHWISE_CONV2D = Operator::new(
-        "arenite::mcu_int8_depthwise_conv2d.out(Tensor input, int[] kernel_size, int[] stride, \
-         int[] padding, int[] dilation, Tensor weight, Tensor rescale, int input_zero_point, \
-         int zero_point, int min, int max, out Tensor out)",
-        int8::depthwise,
-    )
-    .with_lead(|args, out| lead::<i8>(args, Form::Depthwise, out))
-    .with_work(|call| Form::Depthwise.multiply_adds(call))
-    .not_in_stock();
+    INT8_DEPTHWISE_CONV2D = int8_layer!(
+        "int8_depthwise_conv2d",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, ",
+        "out Tensor out",
+        Form::Depthwise,
+        int8::in_floats::<true>
+    );
 
-    /// The input is a matrix.
-    INT8_LINEAR = Operator::new(
-        "arenite::mcu_int8_linear.out(Tensor input, Tensor weight, Tensor rescale, \
-         int input_zero_point, int zero_point, int min, int max, out Tensor out, \
-         out Tensor scratch)",
-        |call| int8::dense(call, Form::Linear),
-    )
-    .with_lead(|args, out| lead::<i8>(args, Form::Linear, out))
-    .with_work(|call| Form::Linear.multiply_adds(call))
-    .not_in_stock();
+    /// Of the last dimension, so it also serves for a convolution of one tap.
+    INT8_LINEAR = int8_layer!(
+        "int8_linear",
+        "",
+        "out Tensor out, out Tensor scratch",
+        Form::Linear,
+        int8::in_floats::<false>
+    );
 
     INT8_MAX_POOL2D = Operator::new(
         "arenite::mcu_int8_max_pool2d.out(Tensor input, int[] kernel_size, int[] stride, \
          int[] padding, int[] dilation, bool ceil_mode, out Tensor out)",
-        streaming::max::<i8>,
+        streaming::max_int8,
     )
     .with_lead(|args, out| lead::<i8>(args, Form::Max, out))
     .not_in_stock();
@@ -137,7 +175,7 @@ operators! {
     )
     .not_in_stock();
 
-    /// The input is a matrix, and the weight is `[outputs, inputs]`.
+    /// Of the last dimension. The weight is `[outputs, inputs]`.
     LINEAR = Operator::new(
         "arenite::mcu_linear.out(Tensor input, Tensor weight, Tensor? bias, float min, float max, \
          out Tensor out)",

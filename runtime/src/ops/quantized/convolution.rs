@@ -67,6 +67,20 @@ impl<'c> Layer<'c> {
                 let (weights, pixel) =
                     (&self.weights[first_row * outputs..], &pixel[first_input..]);
                 let centered = |value: &T| (*value).into() - self.input_zero_point;
+                if !HAS_VECTORS
+                    && !is_depthwise
+                    && self.zero_points.is_none()
+                    && block.len().is_multiple_of(4)
+                {
+                    let (pixel, weights) = (&pixel[..self.group_inputs], &weights[block.start..]);
+                    return in_fours(
+                        sums.as_chunks_mut().0,
+                        pixel,
+                        self.input_zero_point,
+                        weights,
+                        outputs,
+                    );
+                }
                 vectorized(
                     #[inline(always)]
                     || {
@@ -91,6 +105,32 @@ impl<'c> Layer<'c> {
             for (output, &sum) in block.zip(&*sums) {
                 out[output] = self.encoder.encode(self.rescale.steps(output, sum)).cast();
             }
+        }
+    }
+}
+
+/// For a core with no vectors: four sums stay in registers for all of a pixel's inputs.
+#[inline(never)]
+fn in_fours<T: Element + Into<i32>>(
+    sums: &mut [[i64; 4]],
+    pixel: &[T],
+    zero_point: i32,
+    weights: &[i8],
+    outputs: usize,
+) {
+    /// So few products cannot overflow 32 bits.
+    const RUN: usize = 128;
+    for (group, sums) in sums.iter_mut().enumerate() {
+        let mut at = 4 * group;
+        for run in pixel.chunks(RUN) {
+            let mut part = [0_i32; 4];
+            for &value in run {
+                let (value, four) = (value.into().wrapping_sub(zero_point), &weights[at..at + 4]);
+                let sum =
+                    |lane: usize| part[lane].wrapping_add(value.wrapping_mul(four[lane].into()));
+                (part, at) = ([sum(0), sum(1), sum(2), sum(3)], at + outputs);
+            }
+            sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += i64::from(part));
         }
     }
 }
@@ -127,11 +167,12 @@ pub(super) fn transposed(call: &Call<'_>) -> Result {
 }
 
 fn transposed_of<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
-    let (input, extra) = (call.tensor(0)?, call.sides(12).ok_or(KernelError::BadArgument(12))?);
+    let (input, mut extra) = (call.tensor(0)?, [0; 4]);
+    call.sides(12, &mut extra).ok_or(KernelError::BadArgument(12))?;
     let [batch, rows, columns, inputs] = input.dims()?;
     let window = Window::of_size([1, 1]).read(call, 1, KERNEL..DILATION + 1)?;
-    let [height, width] = window
-        .over([rows, columns], |nth, axis| axis.fit_transposed(extra[nth].try_into().ok()?))?;
+    let [height, width] =
+        window.over([rows, columns], |nth, axis| axis.fit_transposed(extra[nth]))?;
     let layer = Layer::of(call, [height.kernel, width.kernel], inputs)?;
     let (input, outputs) = (input.data::<T>()?, layer.rescale.outputs());
     let out = call.output(13, &[batch, height.output, width.output, outputs])?.data::<T>()?;

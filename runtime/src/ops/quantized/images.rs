@@ -3,7 +3,7 @@
 use super::coding::{Decoder, Encoder};
 use crate::linalg::{Divisor, MOST_IN_LANES, Total, blocks, sum_in_lanes};
 use crate::ops::dense::EMPTY;
-use crate::ops::engine::{CHUNK, Elements, Result, to_size};
+use crate::ops::engine::{CHUNK, Elements, Result};
 use crate::ops::pooling::Pooling;
 use crate::{Arguments, Call, KernelError, TensorMut};
 
@@ -93,8 +93,9 @@ pub(super) fn average(
 
 pub(super) fn bilinear(call: &Call<'_>) -> Result {
     let [batch, rows, columns, channels] = call.tensor(0)?.dims()?;
-    let [height, width, ..] = call.sides(1).ok_or(KernelError::BadArgument(1))?;
-    let ((height, width), mut steps) = ((to_size(height)?, to_size(width)?), call.floats(3)?);
+    let mut sizes = [0; 4];
+    call.sides(1, &mut sizes).ok_or(KernelError::BadArgument(1))?;
+    let ([height, width, ..], mut steps) = (sizes, call.floats(3)?);
     let (down, across) = steps.next().zip(steps.next()).ok_or(KernelError::BadArgument(3))?;
     if rows.min(columns).min(channels) == 0 {
         return Err(EMPTY);

@@ -1,21 +1,29 @@
 //! The inner loops of a microcontroller's `i8` layers, which work on four bytes at a time.
 //!
-//! [`plain`] says what each computes, and serves any core. A Cortex-M with DSP instructions has
-//! faster ones with the same bits, to which `firmware/kernels` holds them. None loads or stores a word
-//! at an address that is not aligned.
+//! [`plain`] says what each computes, and serves any core. A Cortex-M with DSP instructions has faster
+//! ones with the same bits, and so has one with Helium. `firmware/kernels` holds them to the plain ones.
+//! None loads or stores a word at an address that is not aligned.
 
-#[cfg(cortex_m_dsp)]
+#[cfg(all(cortex_m_dsp, not(cortex_m_helium)))]
 mod dsp;
+#[cfg(cortex_m_helium)]
+mod helium;
 pub(crate) mod plain;
 mod rounding;
 
+use core::ops::Range;
+use core::slice::{from_raw_parts, from_raw_parts_mut};
+
 use bytemuck::{Pod, Zeroable};
-#[cfg(cortex_m_dsp)]
-pub(crate) use dsp::{Taps, dot, multiply, requantize, requantize_fixed, stage};
-pub(crate) use plain::stage_bytes;
+#[cfg(all(cortex_m_dsp, not(cortex_m_helium)))]
+pub(crate) use dsp::*;
+#[cfg(cortex_m_helium)]
+pub(crate) use helium::*;
 #[cfg(not(cortex_m_dsp))]
-pub(crate) use plain::{Taps, dot, multiply, requantize, requantize_fixed, stage};
+pub(crate) use plain::*;
 pub(crate) use rounding::Rounding;
+
+use crate::fixed::Fraction;
 
 /// How many outputs of a pixel are summed before they are scaled. Their sums are on the stack.
 pub(crate) const BLOCK: usize = 32;
@@ -23,35 +31,71 @@ pub(crate) const BLOCK: usize = 32;
 /// A block's sums, in groups of four.
 pub(crate) type Sums = [[i32; 4]; BLOCK / 4];
 
-/// For each output of a group a scale, and then for each an offset.
-pub(crate) type Rescale = [[f32; 4]; 2];
-
-/// For each output a bias, and the mantissa and the shift of a [multiplier](crate::fixed::Multiplier).
-#[derive(Clone, Copy)]
-pub(crate) struct Multipliers<'a> {
-    rows: &'a [[i32; 3]],
-    /// Whether each is zero, or is normal and below a half, as nearly all are.
-    #[cfg(cortex_m_dsp)]
-    are_small: bool,
+/// Some groups of outputs of some neighbouring pixels, whose sums are at hand.
+pub(crate) struct Tile<'t> {
+    pub(crate) pixels: usize,
+    pub(crate) groups: usize,
+    /// Each with the groups from one pixel's to the next's.
+    pub(crate) sums: (&'t [[i32; 4]], usize),
+    pub(crate) out: (&'t mut [Quad], usize),
 }
 
-impl<'a> Multipliers<'a> {
-    pub(crate) fn new(rows: &'a [[i32; 3]]) -> Self {
-        Self {
-            rows,
-            #[cfg(cortex_m_dsp)]
-            are_small: rows
-                .iter()
-                .all(|row| matches!(row, [_, 0, 0] | [_, 0x4000_0000..=i32::MAX, -31..0])),
+impl Tile<'_> {
+    /// Panics unless it has a pixel and a group, and all are within its slices and a table of this length.
+    #[inline(always)]
+    fn expect_fit(&self, table: usize) {
+        let reach = |step: usize| (self.pixels - 1).checked_mul(step)?.checked_add(self.groups);
+        assert!(
+            self.pixels > 0
+                && (1..=table).contains(&self.groups)
+                && reach(self.sums.1).is_some_and(|it| it <= self.sums.0.len())
+                && reach(self.out.1).is_some_and(|it| it <= self.out.0.len())
+        );
+    }
+
+    /// Gives `write` the sums and the outputs of each pixel.
+    #[inline(always)]
+    #[cfg_attr(cortex_m_helium, allow(dead_code, reason = "Helium goes by groups"))]
+    fn for_each_pixel(self, table: usize, mut write: impl FnMut(&[[i32; 4]], &mut [Quad])) {
+        self.expect_fit(table);
+        let (mut sums, mut out) = (self.sums.0.as_ptr(), self.out.0.as_mut_ptr());
+        for _ in 0..self.pixels {
+            // SAFETY: it fits, and the slices of one pixel are gone before those of the next are made.
+            unsafe {
+                write(from_raw_parts(sums, self.groups), from_raw_parts_mut(out, self.groups))
+            };
+            (sums, out) = (sums.wrapping_add(self.sums.1), out.wrapping_add(self.out.1));
         }
     }
-
-    #[inline(always)]
-    pub(crate) fn from(mut self, first: usize) -> Self {
-        self.rows = &self.rows[first..];
-        self
-    }
 }
+
+/// How a group's sums become steps, in floats: `(sum + correction) × scale + offset`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Rescale {
+    pub(crate) corrections: [i32; 4],
+    pub(crate) scales: [f32; 4],
+    pub(crate) offsets: [f32; 4],
+}
+
+/// The same in fixed point: a [`Fraction`] of `sum + bias`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Fractions {
+    pub(crate) biases: [i32; 4],
+    pub(crate) mantissas: [i32; 4],
+    pub(crate) shifts: [u8; 4],
+}
+
+/// A sum of two tensors in fixed point. Each operand is less its zero point, with [`HEADROOM`].
+#[derive(Clone, Copy)]
+pub(crate) struct Addition {
+    pub(crate) zero_points: [i32; 2],
+    /// Of each operand, and then of their sum.
+    pub(crate) fractions: [Fraction; 3],
+}
+
+pub(crate) const HEADROOM: u32 = 20;
 
 /// Four bytes that one load can fetch.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -65,12 +109,120 @@ impl Quad {
         let len =
             if bytes.as_ptr().cast::<Self>().is_aligned() { bytes.len() / 4 } else { return &[] };
         // SAFETY: it is aligned, it is within `bytes`, and any four bytes are a quad.
-        unsafe { core::slice::from_raw_parts(bytes.as_ptr().cast(), len) }
+        unsafe { from_raw_parts(bytes.as_ptr().cast(), len) }
     }
 }
 
-/// A quad of each of two pixels, widened. The order is the one in which `sxtb16` unpacks a quad of
-/// weights: 0, 2, 1, 3.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(4))]
-pub(crate) struct Staged(pub(crate) [[i16; 4]; 2]);
+/// Room for a quad of each of [`PIXELS`] windows. How a row of these is used is each core's affair.
+pub(crate) type Staged = [Quad; 4];
+
+/// A rectangle of the taps of a depthwise layer.
+pub(crate) struct Rectangle {
+    /// Its rows and columns of the kernel.
+    pub(crate) ranges: [Range<usize>; 2],
+    /// The bytes of input from one row to the next, and from one column to the next.
+    pub(crate) steps: [usize; 2],
+    /// Those from one pixel's first tap to the next's.
+    pub(crate) advance: usize,
+    /// The kernel's width, and its number of taps.
+    pub(crate) kernel: [usize; 2],
+    pub(crate) zero_point: i8,
+}
+
+/// A [`Rectangle`] that is not empty and lies within its kernel, for loops that check nothing.
+#[derive(Clone, Copy)]
+struct Walk {
+    /// Its rows and its columns. A single column is turned into a row, where its weights allow.
+    counts: [usize; 2],
+    steps: [usize; 2],
+    /// The quads of weights before the first tap, and from one row to the next.
+    weights: [usize; 2],
+    /// The bytes of input before the last tap.
+    reach: usize,
+}
+
+impl Rectangle {
+    fn walk(&self) -> Option<Walk> {
+        let Self { ranges: [rows, columns], steps: [down, across], kernel: [width, taps], .. } =
+            self;
+        let last =
+            |range: &Range<usize>, step: &usize| range.len().checked_sub(1)?.checked_mul(*step);
+        let reach = last(rows, down)?.checked_add(last(columns, across)?)?;
+        if columns.end > *width
+            || rows.end.checked_mul(*width)? > *taps
+            || reach > isize::MAX as usize
+        {
+            return None;
+        }
+        let first = rows.start * width + columns.start;
+        Some(match width {
+            1 => Walk { counts: [1, rows.len()], steps: [0, *down], weights: [first, 0], reach },
+            _ => Walk {
+                counts: [rows.len(), columns.len()],
+                steps: self.steps,
+                weights: [first, *width],
+                reach,
+            },
+        })
+    }
+
+    /// Whether a walk for so many groups of so many pixels stays within the input, the weights and the sums.
+    #[inline(always)]
+    fn fits(
+        &self,
+        walk: &Walk,
+        input: &[i8],
+        weights: &[Quad],
+        [pixels, groups]: [usize; 2],
+        sums: usize,
+    ) -> bool {
+        const MOST: usize = size_of::<[Sums; 4]>() / 16;
+        let last = || (pixels - 1).checked_mul(self.advance)?.checked_add(walk.reach + 4 * groups);
+        (1..=MOST).contains(&pixels)
+            && (1..=MOST).contains(&groups)
+            && pixels * groups <= sums
+            && last().is_some_and(|end| end <= input.len())
+            && self.kernel[1].checked_mul(groups).is_some_and(|len| len <= weights.len())
+    }
+
+    /// Gives each of so many pixels in turn its sums for so many groups of four channels. `input` starts at
+    /// the first tap, and each group has a whole kernel of `weights`. The input's end may cut a group short.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn sum_with_checks(
+        &self,
+        input: &[i8],
+        weights: &[Quad],
+        [pixels, groups]: [usize; 2],
+        sums: &mut [[i32; 4]],
+    ) {
+        let Self { ranges: [rows, columns], steps: [down, across], kernel: [width, taps], .. } =
+            self;
+        for (at, sum) in sums[..pixels * groups].as_flattened_mut().iter_mut().enumerate() {
+            let (channel, start) = (at % (4 * groups), at / (4 * groups) * self.advance);
+            *sum = 0;
+            for (y, row) in rows.clone().enumerate() {
+                let mut tap = start + channel + y * down;
+                for Quad(weights) in &weights[channel / 4 * taps + row * width..][columns.clone()] {
+                    let centered = i32::from(input.get(tap).copied().unwrap_or(0))
+                        - i32::from(self.zero_point);
+                    (*sum, tap) = (
+                        sum.wrapping_add(centered * i32::from(weights[channel % 4])),
+                        tap + across,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Panics unless each of so many pairs, a `stride` apart, has `len` weights.
+#[inline(always)]
+fn expect_weights(weights: &[[Quad; 2]], pairs: usize, stride: usize, len: usize) {
+    assert!(
+        (1..=BLOCK / 2).contains(&pairs)
+            && (1..=stride).contains(&len)
+            && stride <= usize::MAX / BLOCK
+            && (pairs - 1) * stride + len <= weights.len()
+    );
+}

@@ -1,193 +1,239 @@
 //! For any core. Sums wrap, though the compiler makes no layer in which they could.
+//!
+//! A tile is as large as the core's registers allow: a RISC-V has 31, and a Cortex-M0 can multiply in 8.
 
 #![cfg_attr(cortex_m_dsp, allow(dead_code, reason = "only some serve for unaligned bytes"))]
 
-use core::ops::Range;
+use super::expect_weights;
+use super::{
+    Addition, Fractions, HEADROOM, Quad, Rectangle, Rescale, Rounding, Staged, Sums, Tile, Walk,
+};
+use crate::fixed::Fraction;
 
-use super::{Multipliers, Quad, Rescale, Rounding, Staged, Sums};
-use crate::fixed::Multiplier;
+/// The windows that a dense layer multiplies at once.
+pub(crate) const PIXELS: usize = 4;
+
+const HAS_FEW_REGISTERS: bool = cfg!(target_arch = "arm");
 
 /// `$body` for each of the four, spelled out, which a build for size would otherwise not do.
+#[rustfmt::skip]
 macro_rules! each {
     ($lane:ident => $body:expr) => {
-        [
-            {
-                let $lane = 0;
-                $body
-            },
-            {
-                let $lane = 1;
-                $body
-            },
-            {
-                let $lane = 2;
-                $body
-            },
-            {
-                let $lane = 3;
-                $body
-            },
-        ]
+        [{ let $lane = 0; $body }, { let $lane = 1; $body }, { let $lane = 2; $body }, { let $lane = 3; $body }]
     };
 }
 
 #[inline(always)]
-fn centered(bytes: &[i8; 4], zero_point: i8) -> [i16; 4] {
-    let [a, b, c, d] = each!(lane => i16::from(bytes[lane]) - i16::from(zero_point));
-    [a, c, b, d]
+fn multiply_add(sum: &mut i32, value: i32, weight: i8) {
+    *sum = sum.wrapping_add(value * i32::from(weight));
+    // Otherwise the compiler makes all of a tile's products first, and runs out of registers.
+    #[cfg(all(target_os = "none", any(target_arch = "arm", target_arch = "riscv32")))]
+    // SAFETY: it is no instruction.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(reg) * sum, options(nostack, preserves_flags))
+    };
 }
 
-/// `sum` plus the products of a quad of weights with inputs in [`Staged`]'s order.
+/// Overwrites one pixel of `staged` with the quads of `input` at these offsets. An offset past the end
+/// gives `padding`.
 #[inline(always)]
-fn accumulate(sum: i32, &[a, c, b, d]: &[i16; 4], Quad(weights): &Quad) -> i32 {
-    let [a, b, c, d] = each!(lane => i32::from([a, b, c, d][lane]) * i32::from(weights[lane]));
-    sum.wrapping_add(a + b + c + d)
-}
-
-/// Overwrites the first or the second pixel of `staged` with the quads of `input` at these offsets,
-/// less the zero point. An offset past the end gives zeros.
-#[inline(never)]
 pub(crate) fn stage(
-    input: &[i8],
+    input: &[Quad],
     offsets: &[u32],
-    zero_point: i8,
+    padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
+    let padding = Quad([padding; 4]);
     for (staged, &offset) in staged.iter_mut().zip(offsets) {
-        let quad = input.as_chunks().0.get(offset as usize);
-        staged.0[pixel % 2] = quad.map_or([0; 4], |quad| centered(quad, zero_point));
+        staged[pixel % PIXELS] = *input.get(offset as usize).unwrap_or(&padding);
     }
 }
 
 /// The same with an offset for each byte.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn stage_bytes(
     input: &[i8],
     offsets: &[[u32; 4]],
-    zero_point: i8,
+    padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
     for (staged, offsets) in staged.iter_mut().zip(offsets) {
-        let bytes = each!(lane => input.get(offsets[lane] as usize).copied().unwrap_or(zero_point));
-        staged.0[pixel % 2] = centered(&bytes, zero_point);
+        let Quad(bytes) = &mut staged[pixel % PIXELS];
+        each!(lane => bytes[lane] = input.get(offsets[lane] as usize).copied().unwrap_or(padding));
     }
 }
 
-/// Gives each of two pixels its sums for so many pairs of outputs. Each pair has as many weights as
-/// there are `staged`, and there is at least one of both.
+/// Gives each pixel its sums for so many groups of outputs. Each pair of outputs has as many weights as
+/// there are `staged`.
+#[inline(never)]
 pub(crate) fn multiply(
     staged: &[Staged],
     weights: &[[Quad; 2]],
-    pairs: usize,
-    sums: &mut [Sums; 2],
+    groups: usize,
+    sums: &mut [Sums; PIXELS],
 ) {
-    for (pair, weights) in weights.chunks(staged.len()).take(pairs).enumerate() {
-        let mut tile = [0; 4];
-        for (Staged(pixels), weights) in staged.iter().zip(weights) {
-            tile = each!(at => accumulate(tile[at], &pixels[at / 2], &weights[at % 2]));
+    let len = staged.len();
+    expect_weights(weights, 2 * groups, len, len);
+    for group in 0..groups {
+        let (first, second) = weights[2 * group * len..][..2 * len].split_at(len);
+        if HAS_FEW_REGISTERS {
+            for output in 0..4 {
+                let mut column = [0; PIXELS];
+                for (pixels, pair) in staged.iter().zip([first, second][output / 2]) {
+                    let Quad(weights) = &pair[output % 2];
+                    each!(lane => {
+                        let weight = i32::from(weights[lane]);
+                        each!(pixel => multiply_add(&mut column[pixel], weight, pixels[pixel].0[lane]));
+                    });
+                }
+                each!(pixel => sums[pixel][group][output] = column[pixel]);
+            }
+            continue;
         }
-        each!(at => sums[at / 2].as_flattened_mut()[2 * pair + at % 2] = tile[at]);
+        let mut tile = [[0; 4]; PIXELS];
+        for (pixels, (first, second)) in staged.iter().zip(first.iter().zip(second)) {
+            each!(lane => {
+                let values = each!(pixel => i32::from(pixels[pixel].0[lane]));
+                each!(output => {
+                    let weight = [first, second][output / 2][output % 2].0[lane];
+                    each!(pixel => multiply_add(&mut tile[pixel][output], values[pixel], weight));
+                });
+            });
+        }
+        each!(pixel => sums[pixel][group] = tile[pixel]);
     }
 }
 
-/// Adds to the sums of two pairs of outputs their products with `input` less the zero point.
-pub(crate) fn dot(input: &[Quad], zero_point: i8, weights: [&[[Quad; 2]]; 2], sums: &mut [i32; 4]) {
-    for (Quad(bytes), pairs) in input.iter().zip(weights[0].iter().zip(weights[1])) {
-        let (values, pairs) = (&centered(bytes, zero_point), [pairs.0, pairs.1]);
-        *sums = each!(at => accumulate(sums[at], values, &pairs[at / 2][at % 2]));
+/// Adds to each group's sums its products with `input`. The weights of one pair are a `stride` before
+/// those of the next.
+#[inline(never)]
+pub(crate) fn dot(input: &[Quad], weights: &[[Quad; 2]], stride: usize, sums: &mut [[i32; 4]]) {
+    expect_weights(weights, 2 * sums.len(), stride, input.len());
+    for (group, sums) in sums.iter_mut().enumerate() {
+        let row = |pair: usize| &weights[(2 * group + pair) * stride..][..input.len()];
+        let mut total = *sums;
+        for (Quad(values), (first, second)) in input.iter().zip(row(0).iter().zip(row(1))) {
+            each!(lane => {
+                let value = i32::from(values[lane]);
+                each!(at => multiply_add(&mut total[at], value, [first, second][at / 2][at % 2].0[lane]));
+            });
+        }
+        *sums = total;
     }
 }
 
-/// A rectangle of the taps of a depthwise layer.
-pub(crate) struct Taps {
-    /// Its rows and columns of the kernel.
-    pub(super) ranges: [Range<usize>; 2],
-    /// The bytes of input from one row to the next, and from one column to the next.
-    pub(super) steps: [usize; 2],
-    /// The kernel's width, and its number of taps.
-    pub(super) kernel: [usize; 2],
-    pub(super) zero_point: i8,
-}
+/// A rectangle of taps, with all that its loop needs worked out.
+pub(crate) struct Taps(Rectangle, Option<Walk>);
 
 impl Taps {
-    pub(crate) fn new(
-        ranges: [Range<usize>; 2],
-        steps: [usize; 2],
-        kernel: [usize; 2],
-        zero_point: i8,
-    ) -> Self {
-        Self { ranges, steps, kernel, zero_point }
+    pub(crate) fn new(rectangle: Rectangle) -> Self {
+        let walk = rectangle.walk();
+        Self(rectangle, walk)
     }
 
-    /// Gives each group of four channels its sums. `input` starts at the rectangle's first tap, and
-    /// each group has a whole kernel of `weights`. The last group may read past its pixel.
+    /// See [`Rectangle::sum_with_checks`].
     #[inline(never)]
-    pub(crate) fn sum(&self, input: &[i8], weights: &[Quad], sums: &mut [[i32; 4]]) {
-        let Self { ranges: [rows, columns], steps, kernel: [width, taps], zero_point } = self;
-        for (group, sums) in sums.iter_mut().enumerate() {
-            let mut total = [0_i32; 4];
-            for (down, row) in rows.clone().enumerate() {
-                let mut start = 4 * group + down * steps[0];
-                for Quad(weights) in &weights[group * taps + row * width..][columns.clone()] {
-                    let values = match input[start..] {
-                        [a, b, c, d, ..] => [a, b, c, d],
-                        ref last => each!(lane => last.get(lane).copied().unwrap_or(0)),
-                    };
-                    total = each!(lane => {
-                        let value = i32::from(values[lane]) - i32::from(*zero_point);
-                        total[lane].wrapping_add(value * i32::from(weights[lane]))
-                    });
-                    start += steps[1];
+    pub(crate) fn sum(
+        &self,
+        input: &[i8],
+        weights: &[Quad],
+        counts: [usize; 2],
+        sums: &mut [[i32; 4]],
+    ) {
+        let Self(rectangle, walk) = self;
+        let Some(walk) =
+            walk.as_ref().filter(|it| rectangle.fits(it, input, weights, counts, sums.len()))
+        else {
+            return rectangle.sum_with_checks(input, weights, counts, sums);
+        };
+        let Walk {
+            counts: [rows, columns], steps: [down, across], weights: [first, width], ..
+        } = *walk;
+        let (zero_point, taps) = (i32::from(rectangle.zero_point), rectangle.kernel[1]);
+        for (pixel, sums) in sums.chunks_exact_mut(counts[1]).take(counts[0]).enumerate() {
+            let mut starts = (
+                input.as_ptr().wrapping_add(pixel * rectangle.advance),
+                weights.as_ptr().wrapping_add(first),
+            );
+            for sums in sums {
+                let (mut total, mut row) = ([0; 4], starts);
+                for _ in 0..rows {
+                    let mut values = row.0;
+                    // SAFETY: the walk fits the weights.
+                    for Quad(weights) in unsafe { core::slice::from_raw_parts(row.1, columns) } {
+                        // SAFETY: and it fits the input.
+                        let tap = unsafe { &*values.cast::<[i8; 4]>() };
+                        each!(lane => multiply_add(&mut total[lane], i32::from(tap[lane]) - zero_point, weights[lane]));
+                        values = values.wrapping_add(across);
+                    }
+                    row = (row.0.wrapping_add(down), row.1.wrapping_add(width));
                 }
+                (*sums, starts) = (total, (starts.0.wrapping_add(4), starts.1.wrapping_add(taps)));
             }
-            *sums = total;
         }
     }
 }
 
-/// Overwrites each output with the level nearest to `sum × scale + offset`.
+/// Overwrites each output with the level nearest to its steps.
 #[inline(never)]
-pub(crate) fn requantize(
-    sums: &[[i32; 4]],
-    rescale: &[Rescale],
-    rounding: &Rounding,
-    out: &mut [i8],
-) {
-    for (at, (slot, &sum)) in out.iter_mut().zip(sums.as_flattened()).enumerate() {
-        let [scales, offsets] = &rescale[at / 4];
-        *slot = rounding.nearest(sum, scales[at % 4], offsets[at % 4]);
-    }
+pub(crate) fn requantize(tile: Tile<'_>, table: &[Rescale], rounding: &Rounding) {
+    tile.for_each_pixel(table.len(), |sums, out| {
+        for ((Quad(out), sums), it) in out.iter_mut().zip(sums).zip(table) {
+            for lane in 0..4 {
+                let sum = sums[lane].wrapping_add(it.corrections[lane]);
+                out[lane] = rounding.nearest(sum, it.scales[lane], it.offsets[lane]);
+            }
+        }
+    });
 }
 
 /// The same in fixed point.
 #[inline(never)]
-pub(crate) fn requantize_fixed(
-    sums: &Sums,
-    multipliers: Multipliers<'_>,
-    rounding: &Rounding,
-    out: &mut [i8],
-) {
-    let (zero_point, [min, max]) = rounding.integers;
-    for ((slot, &sum), &[bias, mantissa, shift]) in
-        out.iter_mut().zip(sums.as_flattened()).zip(multipliers.rows)
-    {
-        let sum = sum.wrapping_add(bias);
-        let steps = match !shift as u32 {
-            // The usual case, in fewer instructions: the last bit of the shift does the rounding.
-            bits @ ..31 => {
-                let product = ((i64::from(sum) * i64::from(mantissa) + (1 << 30)) >> 31) as i32;
-                (product.wrapping_add(product >> 31) >> bits).wrapping_add(1) >> 1
-            }
-            _ => apply(Multiplier { mantissa, shift }, sum),
+pub(crate) fn requantize_fixed(tile: Tile<'_>, table: &[Fractions], rounding: &Rounding) {
+    let rounding = *rounding;
+    tile.for_each_pixel(table.len(), |sums, out| {
+        for ((Quad(out), sums), it) in out.iter_mut().zip(sums).zip(table) {
+            each!(lane => {
+                let fraction = Fraction { mantissa: it.mantissas[lane], shift: it.shifts[lane] };
+                out[lane] = rounding.level(fraction.of(sums[lane].wrapping_add(it.biases[lane])));
+            });
+        }
+    });
+}
+
+/// Adds `others` to `values`.
+#[inline(always)]
+pub(crate) fn add(values: &mut [i8], others: &[i8], addition: &Addition, rounding: &Rounding) {
+    let (Addition { zero_points, fractions }, rounding) = (*addition, *rounding);
+    for (value, &other) in values.iter_mut().zip(others) {
+        let term = |nth: usize, level: i8| {
+            fractions[nth].of((i32::from(level) - zero_points[nth]) << HEADROOM)
         };
-        *slot = steps.wrapping_add(zero_point).max(min).min(max) as i8;
+        *value = rounding.level(fractions[2].of(term(0, *value).wrapping_add(term(1, other))));
     }
 }
 
-#[cold]
-#[inline(never)]
-fn apply(multiplier: Multiplier, sum: i32) -> i32 {
-    multiplier.apply(sum)
+/// Adds each byte to its sum.
+pub(crate) fn add_up(sums: &mut [i32], bytes: &[i8]) {
+    sums.iter_mut().zip(bytes).for_each(|(sum, &byte)| *sum = sum.wrapping_add(byte.into()));
+}
+
+/// Keeps the greater of each two bytes.
+pub(crate) fn keep_greater(best: &mut [i8], bytes: &[i8]) {
+    best.iter_mut().zip(bytes).for_each(|(best, &byte)| *best = byte.max(*best));
+}
+
+/// Copies as many bytes as both have.
+#[inline]
+pub(crate) fn copy(to: &mut [u8], from: &[u8]) {
+    let len = to.len().min(from.len());
+    to[..len].copy_from_slice(&from[..len]);
+}
+
+/// Moves all but the first `by` bytes to the front.
+#[inline]
+pub(crate) fn shift(bytes: &mut [u8], by: usize) {
+    bytes.copy_within(by.., 0);
 }

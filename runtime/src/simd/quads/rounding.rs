@@ -10,8 +10,8 @@ const FRACTION: u32 = 16;
 const MARGIN: i32 = 512;
 
 /// [`Levels`], prepared for integers.
+#[derive(Clone, Copy)]
 pub(crate) struct Rounding {
-    levels: Levels,
     /// The zero point, and the lowest and the highest level.
     pub(super) integers: (i32, [i32; 2]),
     /// The steps from the lowest level to the zero point.
@@ -22,12 +22,19 @@ pub(crate) struct Rounding {
 }
 
 impl Rounding {
-    pub(crate) fn new(levels: Levels) -> Self {
-        let (zero_point, [min, max]) = levels.as_integers();
+    /// `min` is at most `max`.
+    pub(crate) fn new(zero_point: i8, [min, max]: [i8; 2]) -> Self {
         let every_byte = |byte: i8| u32::from(byte as u8) * 0x0101_0101;
         let caps = [every_byte(!max.wrapping_sub(min)), every_byte(max.wrapping_add(1))];
         let integers = (zero_point.into(), [min.into(), max.into()]);
-        Self { levels, integers, lift: i32::from(zero_point) - i32::from(min), caps }
+        Self { integers, lift: i32::from(zero_point) - i32::from(min), caps }
+    }
+
+    /// The level so many steps from the zero point, or the nearest that there is.
+    #[inline(always)]
+    pub(crate) fn level(&self, steps: i32) -> i8 {
+        let (zero_point, [min, max]) = self.integers;
+        steps.wrapping_add(zero_point).max(min).min(max) as i8
     }
 
     /// A core without an FPU takes hundreds of instructions for the floats, so they decide only
@@ -44,7 +51,9 @@ impl Rounding {
     #[cold]
     #[inline(never)]
     fn in_floats(&self, sum: i32, scale: f32, offset: f32) -> i8 {
-        self.levels.nearest(sum as f32 * scale + offset)
+        let (zero_point, [min, max]) = self.integers;
+        let levels = Levels::new(zero_point as i8, [min as i8, max as i8]);
+        levels.map_or(0, |levels| levels.nearest(sum as f32 * scale + offset))
     }
 }
 
@@ -85,7 +94,7 @@ mod tests {
             (zero_point, min, max) in (any::<i8>(), i8::MIN..-90, 90..=i8::MAX),
         ) {
             let levels = Levels::new(zero_point, [min, max]).unwrap();
-            let rounding = Rounding::new(levels);
+            let rounding = Rounding::new(zero_point, [min, max]);
             // The sums on either side of each tie, and the extremes.
             let ties = (-260..260).map(|steps| ((steps as f32 + 0.5 - offset) / scale) as i32);
             for tie in ties.chain([i32::MIN, 0, i32::MAX]) {
