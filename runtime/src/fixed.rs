@@ -96,8 +96,8 @@ impl Fraction {
     /// The last bit of the shift does the second rounding.
     #[inline(always)]
     pub(crate) fn of(self, value: i32) -> i32 {
-        let product = ((i64::from(value) * i64::from(self.mantissa) + (1 << 31)) >> 32) as i32;
-        let product = product.wrapping_add(value);
+        let wide = i64::from(value) * i64::from(self.mantissa);
+        let product = ((wide >> 32) as i32).wrapping_sub(wide as i32 >> 31).wrapping_add(value);
         product.wrapping_add(product >> 31).wrapping_shr(self.shift.into()).wrapping_add(1) >> 1
     }
 }

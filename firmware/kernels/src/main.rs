@@ -20,7 +20,7 @@ use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
 use semihosting::{println, process};
 use simd::integer::Levels;
 use fixed::{Fraction, Multiplier};
-use simd::quads::{self, Addition, BLOCK, Fractions, PIXELS, Quad, Rectangle, Rescale, Rounding};
+use simd::quads::{self, Addition, BLOCK, Fractions, Offsets, PIXELS, Quad, Rectangle, Rescale, Rounding};
 use simd::quads::{Staged, Sums, Tile, plain};
 
 const ROUNDS: usize = 2_000;
@@ -43,14 +43,27 @@ fn multiply(dice: &mut Dice) {
     let junk = dice.bytes::<[Staged; MOST + 2]>();
     let [mut own, mut plain] = [junk; 2];
     for pixel in 0..PIXELS {
-        let offsets = [(); 4 * MOST].map(|()| [dice.below(52) as u32, dice.below(14) as u32, u32::MAX][dice.below(5) / 2]);
-        if dice.below(2) == 0 {
-            quads::stage(&input, &offsets[..len], padding, &mut own[1..=len], pixel);
-            plain::stage(&input, &offsets[..len], padding, &mut plain[1..=len], pixel);
+        let (kind, mut words) = (dice.below(3), dice.bytes::<[u32; 64]>());
+        let offsets = &mut Offsets::new(&mut words[..if kind == 0 { 4 * len } else { len }]);
+        // Some have padding, and some reach past the input.
+        let (gap, most) = (dice.below(2), [50, 13][kind.min(1)] + dice.below(2) - 2);
+        offsets.clear(true);
+        for at in 0..offsets.len() {
+            if gap == 0 || dice.below(5) > 0 {
+                offsets.set(at..at + 1, dice.below(most) as u32, 1);
+            }
+        }
+        let (own, plain, bytes) = (&mut own[1..=len], &mut plain[1..=len], &cast_slice(&input)[dice.misalignment()..]);
+        if kind == 0 {
+            quads::stage_bytes(bytes, offsets, padding, own, pixel);
+            plain::stage_bytes(bytes, offsets, padding, plain, pixel);
+        } else if kind == 1 {
+            quads::stage(&input, offsets, padding, own, pixel);
+            plain::stage(&input, offsets, padding, plain, pixel);
         } else {
-            let (input, offsets) = (&cast_slice(&input)[dice.misalignment()..], &offsets.as_chunks().0[..len]);
-            quads::stage_bytes(input, offsets, padding, &mut own[1..=len], pixel);
-            plain::stage_bytes(input, offsets, padding, &mut plain[1..=len], pixel);
+            let pixels = pixel.saturating_sub(usize::from(2 * len <= input.len()))..pixel + 1;
+            quads::stage_rows(&input, own, pixels.clone());
+            plain::stage_rows(&input, plain, pixels);
         }
     }
     assert!([0, len + 1].iter().all(|&at| bytes_of(&own[at]) == bytes_of(&junk[at])));

@@ -9,10 +9,7 @@ use super::scaling::Scaling;
 use super::sweep::Strip;
 use super::{Result, Sweep};
 use crate::memory::Stream;
-use crate::simd::quads::{self, BLOCK, PIXELS, Quad, Rectangle, Staged, Sums, Taps};
-
-/// The offset of a tap in the padding, which no input has.
-const PADDING: u32 = u32::MAX;
+use crate::simd::quads::{self, BLOCK, Offsets, PIXELS, Quad, Rectangle, Staged, Sums, Taps};
 
 /// The words of scratch with which a dense layer takes several pixels at a time, given the products in
 /// each output, and whether its input has its channels last and a multiple of four of them.
@@ -38,31 +35,31 @@ impl<S: Scaling> Layer<'_, S> {
         let is_aligned = !is_in_quads || stream.next(0, 0)?.0.as_ptr().cast::<Quad>().is_aligned();
         let (staged, offsets) =
             scratch.split_at_mut(scratch.len().min(4 * self.sweep.depth().div_ceil(4)));
-        let staged: &mut [Staged] = bytemuck::cast_slice_mut(staged);
+        let (staged, offsets) =
+            (bytemuck::cast_slice_mut::<_, Staged>(staged), &mut Offsets::new(offsets));
         let (sums, mut done, mut found) = (&mut [Sums::default(); PIXELS], 0, [0; 4]);
         self.sweep.for_each_strip(&mut |strip| {
             // A last tile with room to spare is multiplied beside whatever the scratch holds, unless one
             // pixel is all that it has.
-            let spare =
-                usize::from(total % PIXELS == 1 && (total == 1 || self.sweep.is_one_run(strip)));
+            let is_one_run = self.sweep.is_one_run(strip);
+            let spare = usize::from(total % PIXELS == 1 && (total == 1 || is_one_run));
             let tiled = if staged.is_empty() || !is_aligned { 0 } else { total - spare };
             let taps =
                 [strip.rows.start, strip.rows.end + 1, strip.columns.start, strip.columns.end];
-            if done < tiled && (0..4).any(|at| taps[at] != found[at]) {
+            let is_in_rows = is_one_run && is_in_quads && strip.advance == 4 * staged.len();
+            if done < tiled && !is_in_rows && (0..4).any(|at| taps[at] != found[at]) {
                 found = taps;
-                self.sweep.find_offsets(strip, PADDING, offsets);
+                self.sweep.find_offsets(strip, offsets);
             }
             let (end, mut start) = (done + strip.pixels, strip.start);
             while done < end.min(tiled) {
                 let places = done % PIXELS..PIXELS.min(done % PIXELS + end.min(tiled) - done);
                 let last = start + (places.len() - 1) * strip.advance;
-                self.stage(
-                    stream.next(start, 0)?.0,
-                    strip.advance,
-                    offsets,
-                    staged,
-                    places.clone(),
-                );
+                let input = stream.next(start, 0)?.0;
+                match is_in_rows {
+                    true => quads::stage_rows(Quad::prefix(input), staged, places.clone()),
+                    false => self.stage(input, strip.advance, offsets, staged, places.clone()),
+                }
                 (done, start) = (done + places.len(), last + strip.advance);
                 if places.end == PIXELS || done == tiled {
                     self.multiply(staged, sums, stream.next(last, places.end * outputs)?.1);
@@ -77,12 +74,12 @@ impl<S: Scaling> Layer<'_, S> {
         })
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn stage(
         &self,
         mut input: &[i8],
         advance: usize,
-        offsets: &[u32],
+        offsets: &Offsets<'_>,
         staged: &mut [Staged],
         places: Range<usize>,
     ) {
@@ -90,14 +87,14 @@ impl<S: Scaling> Layer<'_, S> {
         for place in places {
             match is_in_quads {
                 true => quads::stage(Quad::prefix(input), offsets, padding, staged, place),
-                false => quads::stage_bytes(input, offsets.as_chunks().0, padding, staged, place),
+                false => quads::stage_bytes(input, offsets, padding, staged, place),
             }
             input = input.get(advance..).unwrap_or_default();
         }
     }
 
     /// `out` is for the first pixels of the tile.
-    #[inline(never)]
+    #[inline(always)]
     fn multiply(&self, staged: &[Staged], sums: &mut [Sums; PIXELS], out: &mut [i8]) {
         let (outputs, mut first) = (self.sweep.outputs, 0);
         while first < outputs {
@@ -132,29 +129,44 @@ impl<S: Scaling> Layer<'_, S> {
         }
     }
 
-    /// Gathers a window onto the stack, a piece at a time.
+    /// Takes a window's runs as they lie if they are of whole quads, and gathers all else onto the stack.
     #[inline(never)]
     fn in_pieces(&self, strip: &Strip, input: &[i8], weights: &[[Quad; 2]], sums: &mut [[i32; 4]]) {
         const PIECE: usize = 16;
         let (quads, step) = (self.sweep.depth().div_ceil(4), self.sweep.channel_step());
         let padding = Quad([self.input_zero_point; 4]);
+        // The piece starts at the first quad that has not been added up.
         let (mut piece, mut done) = ([padding; PIECE], 0);
-        // Adds up the pieces that end at or before a byte of the window.
-        let mut reach = |piece: &mut [Quad; PIECE], at: usize| {
-            while done < quads && at / 4 >= done + PIECE {
-                quads::dot(&piece[..PIECE.min(quads - done)], &weights[done..], quads, sums);
-                piece.fill(padding);
-                done += PIECE;
-            }
-        };
+        let mut add_up_to =
+            |piece: &mut [Quad; PIECE], done: &mut usize, end: usize, run: &[Quad]| {
+                while *done < end {
+                    let len = PIECE.min(end - *done);
+                    quads::dot(&piece[..len], &weights[*done..], quads, sums);
+                    (*piece, *done) = ([padding; PIECE], *done + len);
+                }
+                if !run.is_empty() {
+                    quads::dot(run, &weights[end..], quads, sums);
+                    *done += run.len();
+                }
+            };
         self.sweep.for_each_run(strip, |mut from, depth| {
+            let run = Quad::prefix(if self.sweep.is_in_quads() {
+                &input[from..][..depth.len()]
+            } else {
+                &[]
+            });
+            if !run.is_empty() {
+                return add_up_to(&mut piece, &mut done, depth.start / 4, run);
+            }
             for at in depth {
-                reach(&mut piece, at);
-                piece[at / 4 % PIECE].0[at % 4] = input[from];
+                if at / 4 >= done + PIECE {
+                    add_up_to(&mut piece, &mut done, at / 4, &[]);
+                }
+                piece[at / 4 - done].0[at % 4] = input[from];
                 from += step;
             }
         });
-        reach(&mut piece, usize::MAX);
+        add_up_to(&mut piece, &mut done, quads, &[]);
     }
 
     /// The weights are `[groups, taps]`. It takes as many pixels at once as it has room for the sums of.

@@ -20,7 +20,8 @@ pub(crate) trait Scaling {
         outputs: usize,
         out: &mut [i8],
     ) {
-        let (pixels, first, groups) = (out.len() / outputs, channels.start / 4, channels.len() / 4);
+        let (pixels, first, groups) =
+            (out.len() / outputs, channels.start / 4, (channels.end - channels.start) / 4);
         match bytemuck::try_cast_slice_mut(out) {
             Ok(out) if outputs.is_multiple_of(4) => {
                 self.write_tile(

@@ -6,6 +6,7 @@ use super::Result;
 use crate::Element;
 use crate::linalg::{Axis, Total};
 use crate::memory::Stream;
+use crate::simd::quads::Offsets;
 
 /// A window that slides over a batch of images, row by row. Only the batch may be empty.
 #[derive(Clone, Copy, Debug)]
@@ -133,15 +134,14 @@ impl Sweep {
 
     /// Notes where each quad of a strip's windows is, or else each byte, from its first tap on.
     #[inline(never)]
-    pub(super) fn find_offsets(&self, strip: &Strip, padding: u32, offsets: &mut [u32]) {
-        let (step, shift) = (self.channel_step(), if self.is_in_quads() { 2 } else { 0 });
-        offsets.fill(padding);
+    pub(super) fn find_offsets(&self, strip: &Strip, offsets: &mut Offsets<'_>) {
+        let (step, shift) = (self.channel_step() as u32, if self.is_in_quads() { 2 } else { 0 });
+        offsets.clear(strip.taps() < self.taps());
         self.for_each_run(strip, |start, depth| {
-            let mut next = start >> shift;
-            for offset in &mut offsets[depth.start >> shift..depth.end >> shift] {
-                (*offset, next) = (next as u32, next + step);
-            }
+            offsets.set(depth.start >> shift..depth.end >> shift, (start >> shift) as u32, step);
         });
+        // Any byte will do for the rest of the last quad, whose weights are zeros.
+        offsets.set(self.depth() >> shift..offsets.len(), 0, 0);
     }
 
     /// [`Strip::for_each_pixel`] for every strip.

@@ -44,18 +44,18 @@ impl Tile<'_> {
     /// Panics unless it has a pixel and a group, and all are within its slices and a table of this length.
     #[inline(always)]
     fn expect_fit(&self, table: usize) {
-        let reach = |step: usize| (self.pixels - 1).checked_mul(step)?.checked_add(self.groups);
+        let (last_pixel, last_group) = (self.pixels.wrapping_sub(1), self.groups.wrapping_sub(1));
+        let last = |step: usize| last_pixel as u64 * step as u64 + last_group as u64;
         assert!(
-            self.pixels > 0
-                && (1..=table).contains(&self.groups)
-                && reach(self.sums.1).is_some_and(|it| it <= self.sums.0.len())
-                && reach(self.out.1).is_some_and(|it| it <= self.out.0.len())
+            last_pixel < BLOCK
+                && last_group < table
+                && last(self.sums.1) < self.sums.0.len() as u64
+                && last(self.out.1) < self.out.0.len() as u64
         );
     }
 
     /// Gives `write` the sums and the outputs of each pixel.
     #[inline(always)]
-    #[cfg_attr(cortex_m_helium, allow(dead_code, reason = "Helium goes by groups"))]
     fn for_each_pixel(self, table: usize, mut write: impl FnMut(&[[i32; 4]], &mut [Quad])) {
         self.expect_fit(table);
         let (mut sums, mut out) = (self.sums.0.as_ptr(), self.out.0.as_mut_ptr());
@@ -115,6 +115,56 @@ impl Quad {
 
 /// Room for a quad of each of [`PIXELS`] windows. How a row of these is used is each core's affair.
 pub(crate) type Staged = [Quad; 4];
+
+/// Where each quad of a window is in the input, or else each byte.
+pub(crate) struct Offsets<'o> {
+    all: &'o mut [u32],
+    /// An input of this length has all of them, unless some are padding.
+    reach: usize,
+    /// How many at the front are not padding.
+    unpadded: usize,
+}
+
+impl<'o> Offsets<'o> {
+    /// That of a tap in the padding, which no input has.
+    const PADDING: u32 = u32::MAX;
+
+    pub(crate) fn new(all: &'o mut [u32]) -> Self {
+        Self { all, reach: 0, unpadded: 0 }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Starts anew. Those that are not set again are padding, if the window is to have any.
+    pub(crate) fn clear(&mut self, has_padding: bool) {
+        if has_padding {
+            self.all.fill(Self::PADDING);
+        }
+        (self.reach, self.unpadded) = (0, 0);
+    }
+
+    /// Makes some of them `start`, and a `step` more for each.
+    #[inline(never)]
+    pub(crate) fn set(&mut self, some: Range<usize>, start: u32, step: u32) {
+        let Some(steps) = some.len().checked_sub(1) else { return };
+        let last = u64::from(start) + u64::from(step) * steps as u64;
+        self.reach = self.reach.max(usize::try_from(last + 1).unwrap_or(usize::MAX));
+        self.unpadded = if some.start == self.unpadded { some.end } else { 0 };
+        self.all[some].iter_mut().fold(start, |next, offset| {
+            *offset = next;
+            next.wrapping_add(step)
+        });
+    }
+
+    /// Whether each is an element of an input of this length.
+    #[inline(always)]
+    #[cfg_attr(not(cortex_m_dsp), allow(dead_code, reason = "a branch costs other cores little"))]
+    fn are_within(&self, len: usize) -> bool {
+        self.unpadded == self.all.len() && self.reach <= len
+    }
+}
 
 /// A rectangle of the taps of a depthwise layer.
 pub(crate) struct Rectangle {

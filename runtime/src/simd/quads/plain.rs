@@ -6,9 +6,11 @@
 
 use super::expect_weights;
 use super::{
-    Addition, Fractions, HEADROOM, Quad, Rectangle, Rescale, Rounding, Staged, Sums, Tile, Walk,
+    Addition, BLOCK, Fractions, HEADROOM, Offsets, Quad, Rectangle, Rescale, Rounding, Staged,
+    Sums, Tile, Walk,
 };
 use crate::fixed::Fraction;
+use core::ops::Range;
 
 /// The windows that a dense layer multiplies at once.
 pub(crate) const PIXELS: usize = 4;
@@ -39,13 +41,13 @@ fn multiply_add(sum: &mut i32, value: i32, weight: i8) {
 #[inline(always)]
 pub(crate) fn stage(
     input: &[Quad],
-    offsets: &[u32],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
     let padding = Quad([padding; 4]);
-    for (staged, &offset) in staged.iter_mut().zip(offsets) {
+    for (staged, &offset) in staged.iter_mut().zip(&*offsets.all) {
         staged[pixel % PIXELS] = *input.get(offset as usize).unwrap_or(&padding);
     }
 }
@@ -54,14 +56,25 @@ pub(crate) fn stage(
 #[inline(always)]
 pub(crate) fn stage_bytes(
     input: &[i8],
-    offsets: &[[u32; 4]],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
-    for (staged, offsets) in staged.iter_mut().zip(offsets) {
+    for (staged, offsets) in staged.iter_mut().zip(offsets.all.as_chunks::<4>().0) {
         let Quad(bytes) = &mut staged[pixel % PIXELS];
         each!(lane => bytes[lane] = input.get(offsets[lane] as usize).copied().unwrap_or(padding));
+    }
+}
+
+/// The same for some pixels whose windows follow one another in `input`.
+#[inline(always)]
+pub(crate) fn stage_rows(input: &[Quad], staged: &mut [Staged], pixels: Range<usize>) {
+    let mut rest = input;
+    for pixel in pixels {
+        let window;
+        (window, rest) = rest.split_at(staged.len());
+        staged.iter_mut().zip(window).for_each(|(staged, quad)| staged[pixel % PIXELS] = *quad);
     }
 }
 
@@ -76,8 +89,11 @@ pub(crate) fn multiply(
 ) {
     let len = staged.len();
     expect_weights(weights, 2 * groups, len, len);
-    for group in 0..groups {
-        let (first, second) = weights[2 * group * len..][..2 * len].split_at(len);
+    let mut rest = weights;
+    for group in 0..groups.min(BLOCK / 4) {
+        let (first, second);
+        (first, rest) = rest.split_at(len);
+        (second, rest) = rest.split_at(len);
         if HAS_FEW_REGISTERS {
             for output in 0..4 {
                 let mut column = [0; PIXELS];
@@ -102,7 +118,7 @@ pub(crate) fn multiply(
                 });
             });
         }
-        each!(pixel => sums[pixel][group] = tile[pixel]);
+        each!(pixel => each!(output => sums[pixel][group][output] = tile[pixel][output]));
     }
 }
 
@@ -111,13 +127,30 @@ pub(crate) fn multiply(
 #[inline(never)]
 pub(crate) fn dot(input: &[Quad], weights: &[[Quad; 2]], stride: usize, sums: &mut [[i32; 4]]) {
     expect_weights(weights, 2 * sums.len(), stride, input.len());
-    for (group, sums) in sums.iter_mut().enumerate() {
-        let row = |pair: usize| &weights[(2 * group + pair) * stride..][..input.len()];
-        let mut total = *sums;
-        for (Quad(values), (first, second)) in input.iter().zip(row(0).iter().zip(row(1))) {
+    let row = |pair: usize| &weights[pair * stride..][..input.len()];
+    let (twos, rest) =
+        if HAS_FEW_REGISTERS { (&mut [][..], sums) } else { sums.as_chunks_mut::<2>() };
+    for (nth, sums) in twos.iter_mut().enumerate() {
+        let ([a, b, c, d], mut total) = (each!(pair => row(4 * nth + pair)), *sums);
+        for (Quad(values), ((a, b), (c, d))) in
+            input.iter().zip(a.iter().zip(b).zip(c.iter().zip(d)))
+        {
             each!(lane => {
                 let value = i32::from(values[lane]);
-                each!(at => multiply_add(&mut total[at], value, [first, second][at / 2][at % 2].0[lane]));
+                each!(at => multiply_add(&mut total[0][at], value, [a, b][at / 2][at % 2].0[lane]));
+                each!(at => multiply_add(&mut total[1][at], value, [c, d][at / 2][at % 2].0[lane]));
+            });
+        }
+        *sums = total;
+    }
+    for (group, sums) in (2 * twos.len()..).zip(rest) {
+        let mut total = *sums;
+        for (Quad(values), (a, b)) in
+            input.iter().zip(row(2 * group).iter().zip(row(2 * group + 1)))
+        {
+            each!(lane => {
+                let value = i32::from(values[lane]);
+                each!(at => multiply_add(&mut total[at], value, [a, b][at / 2][at % 2].0[lane]));
             });
         }
         *sums = total;
@@ -152,6 +185,14 @@ impl Taps {
             counts: [rows, columns], steps: [down, across], weights: [first, width], ..
         } = *walk;
         let (zero_point, taps) = (i32::from(rectangle.zero_point), rectangle.kernel[1]);
+        macro_rules! tap {
+            ($total:ident, $row:ident, $column:ident) => {{
+                // SAFETY: the walk fits the input and the weights.
+                let (values, Quad(weights)) =
+                    unsafe { (&*$row.0.add($column * across).cast::<[i8; 4]>(), &*$row.1.add($column)) };
+                each!(lane => multiply_add(&mut $total[lane], i32::from(values[lane]) - zero_point, weights[lane]));
+            }};
+        }
         for (pixel, sums) in sums.chunks_exact_mut(counts[1]).take(counts[0]).enumerate() {
             let mut starts = (
                 input.as_ptr().wrapping_add(pixel * rectangle.advance),
@@ -160,13 +201,12 @@ impl Taps {
             for sums in sums {
                 let (mut total, mut row) = ([0; 4], starts);
                 for _ in 0..rows {
-                    let mut values = row.0;
-                    // SAFETY: the walk fits the weights.
-                    for Quad(weights) in unsafe { core::slice::from_raw_parts(row.1, columns) } {
-                        // SAFETY: and it fits the input.
-                        let tap = unsafe { &*values.cast::<[i8; 4]>() };
-                        each!(lane => multiply_add(&mut total[lane], i32::from(tap[lane]) - zero_point, weights[lane]));
-                        values = values.wrapping_add(across);
+                    if columns == 3 {
+                        each!(column => if column < 3 { tap!(total, row, column) });
+                    } else {
+                        for column in 0..columns {
+                            tap!(total, row, column);
+                        }
                     }
                     row = (row.0.wrapping_add(down), row.1.wrapping_add(width));
                 }
@@ -193,11 +233,32 @@ pub(crate) fn requantize(tile: Tile<'_>, table: &[Rescale], rounding: &Rounding)
 #[inline(never)]
 pub(crate) fn requantize_fixed(tile: Tile<'_>, table: &[Fractions], rounding: &Rounding) {
     let rounding = *rounding;
+    if rounding.lift == 0 {
+        return requantize_after_relu(tile, table, rounding.integers.1);
+    }
     tile.for_each_pixel(table.len(), |sums, out| {
         for ((Quad(out), sums), it) in out.iter_mut().zip(sums).zip(table) {
             each!(lane => {
                 let fraction = Fraction { mantissa: it.mantissas[lane], shift: it.shifts[lane] };
                 out[lane] = rounding.level(fraction.of(sums[lane].wrapping_add(it.biases[lane])));
+            });
+        }
+    });
+}
+
+/// The lowest level is the zero point, so a sum that is not positive needs no product.
+#[inline(never)]
+fn requantize_after_relu(tile: Tile<'_>, table: &[Fractions], [min, max]: [i32; 2]) {
+    let most = (max - min) as u32;
+    tile.for_each_pixel(table.len(), |sums, out| {
+        for ((Quad(out), sums), it) in out.iter_mut().zip(sums).zip(table) {
+            each!(lane => match sums[lane].wrapping_add(it.biases[lane]) {
+                ..=0 => out[lane] = min as i8,
+                sum => {
+                    let wide = u64::from(sum as u32) * u64::from(it.mantissas[lane] as u32);
+                    let twice = ((wide >> 32) as u32 + (wide as u32 >> 31)).wrapping_shr(it.shifts[lane].into());
+                    out[lane] = (((twice + 1) >> 1).min(most) as i32 + min) as i8;
+                }
             });
         }
     });

@@ -3,8 +3,9 @@
 
 use core::arch::asm;
 use core::mem::MaybeUninit;
+use core::ops::Range;
 
-use super::super::{Quad, Staged, Sums, expect_weights};
+use super::super::{Offsets, Quad, Staged, Sums, expect_weights};
 
 pub(crate) const PIXELS: usize = 2;
 
@@ -15,90 +16,120 @@ fn half(staged: &mut [Staged], offsets: usize, pixel: usize) -> *mut Quad {
     staged.as_mut_ptr().cast::<Quad>().wrapping_add(2 * (pixel % PIXELS))
 }
 
+/// Stores the quad in `r0`, widened, and goes round again unless it was the last.
+macro_rules! widen {
+    () => {
+        "sxtb16 r1, r0, ror #8
+         sxtb16 r0, r0
+         strd r0, r1, [{staged}], #16
+         subs {count}, #1
+         bne 2b"
+    };
+}
+
 #[inline(always)]
 pub(crate) fn stage(
     input: &[Quad],
-    offsets: &[u32],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
+    let (count, staged) = (offsets.len(), half(staged, offsets.len(), pixel));
+    macro_rules! each_quad {
+        ([$($fetch:literal),*], $($operands:tt)*) => {
+            asm!(
+                "2:",
+                "ldr r0, [{offsets}], #4",
+                $($fetch,)*
+                widen!(),
+                offsets = inout(reg) offsets.all.as_ptr() => _,
+                count = inout(reg) count => _,
+                staged = inout(reg) staged => _,
+                input = in(reg) input.as_ptr(),
+                $($operands)*
+                out("r0") _, out("r1") _,
+                options(nostack),
+            )
+        };
+    }
     // SAFETY: it reads `offsets` and those of `input` that there are, and writes a half of each of `staged`.
     unsafe {
-        asm!(
-            "2:",
-            "ldr {word}, [{offsets}], #4",
-            "cmp {word}, {len}",
-            "bhs 3f",
-            "ldr {word}, [{input}, {word}, lsl #2]",
-            "sxtb16 {even}, {word}",
-            "sxtb16 {word}, {word}, ror #8",
-            "strd {even}, {word}, [{staged}], #16",
-            "subs {count}, #1",
-            "bne 2b",
-            "b 4f",
-            "3:",
-            "strd {padding}, {padding}, [{staged}], #16",
-            "subs {count}, #1",
-            "bne 2b",
-            "4:",
-            offsets = inout(reg) offsets.as_ptr() => _,
-            count = inout(reg) offsets.len() => _,
-            staged = inout(reg) half(staged, offsets.len(), pixel) => _,
-            input = in(reg) input.as_ptr(),
-            len = in(reg) input.len(),
-            padding = in(reg) u32::from(i16::from(padding) as u16) * 0x1_0001,
-            word = out(reg) _,
-            even = out(reg) _,
-            options(nostack),
-        );
+        match offsets.are_within(input.len()) {
+            true => each_quad!(["ldr r0, [{input}, r0, lsl #2]"],),
+            false => each_quad!(
+                ["cmp r0, {len}", "ite lo", "ldrlo r0, [{input}, r0, lsl #2]", "movhs r0, {padding}"],
+                len = in(reg) input.len(),
+                padding = in(reg) u32::from(padding as u8) * 0x0101_0101,
+            ),
+        }
     }
-}
-
-/// Replaces the offset in a register by the byte there, or by the padding.
-#[rustfmt::skip]
-macro_rules! fetch {
-    ($register:literal) => {
-        concat!(
-            "cmp ", $register, ", {len}\n",
-            "ite lo\n",
-            "ldrsblo ", $register, ", [{input}, ", $register, "]\n",
-            "movhs ", $register, ", {padding}",
-        )
-    };
 }
 
 #[inline(always)]
 pub(crate) fn stage_bytes(
     input: &[i8],
-    offsets: &[[u32; 4]],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
+    let (count, staged) = (offsets.len() / 4, half(staged, offsets.len() / 4, pixel));
+    macro_rules! each_quad {
+        ($fetch:literal, $($operands:tt)*) => {
+            asm!(
+                "2:",
+                "ldm {offsets}!, {{r0, r1, r2, r3}}",
+                ".irp byte, r0, r1, r2, r3",
+                $fetch,
+                ".endr",
+                "pkhbt r0, r0, r2, lsl #16",
+                "pkhbt r1, r1, r3, lsl #16",
+                "strd r0, r1, [{staged}], #16",
+                "subs {count}, #1",
+                "bne 2b",
+                offsets = inout(reg) offsets.all.as_ptr() => _,
+                count = inout(reg) count => _,
+                staged = inout(reg) staged => _,
+                input = in(reg) input.as_ptr(),
+                $($operands)*
+                out("r0") _, out("r1") _, out("r2") _, out("r3") _,
+                options(nostack),
+            )
+        };
+    }
     // SAFETY: as in `stage`.
     unsafe {
-        asm!(
-            "2:",
-            "ldm {offsets}!, {{r0, r1, r2, r3}}",
-            fetch!("r0"),
-            fetch!("r1"),
-            fetch!("r2"),
-            fetch!("r3"),
-            "pkhbt r0, r0, r2, lsl #16",
-            "pkhbt r1, r1, r3, lsl #16",
-            "strd r0, r1, [{staged}], #16",
-            "subs {count}, #1",
-            "bne 2b",
-            offsets = inout(reg) offsets.as_ptr() => _,
-            count = inout(reg) offsets.len() => _,
-            staged = inout(reg) half(staged, offsets.len(), pixel) => _,
-            input = in(reg) input.as_ptr(),
-            len = in(reg) input.len(),
-            padding = in(reg) i32::from(padding),
-            out("r0") _, out("r1") _, out("r2") _, out("r3") _,
-            options(nostack),
-        );
+        match offsets.are_within(input.len()) {
+            true => each_quad!(r"ldrsb \byte, [{input}, \byte]",),
+            false => each_quad!(
+                r"cmp \byte, {len}; ite lo; ldrsblo \byte, [{input}, \byte]; movhs \byte, {padding}",
+                len = in(reg) input.len(),
+                padding = in(reg) i32::from(padding),
+            ),
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn stage_rows(input: &[Quad], staged: &mut [Staged], pixels: Range<usize>) {
+    let (count, mut rest) = (staged.len(), input);
+    for pixel in pixels {
+        let window;
+        (window, rest) = rest.split_at(count);
+        // SAFETY: it reads the window, and writes a half of each of `staged`.
+        unsafe {
+            asm!(
+                "2:",
+                "ldr r0, [{window}], #4",
+                widen!(),
+                window = inout(reg) window.as_ptr() => _,
+                count = inout(reg) count => _,
+                staged = inout(reg) half(staged, count, pixel) => _,
+                out("r0") _, out("r1") _,
+                options(nostack),
+            );
+        }
     }
 }
 

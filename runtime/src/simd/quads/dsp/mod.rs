@@ -13,5 +13,3 @@ pub(crate) use dense::*;
 pub(crate) use depthwise::*;
 pub(crate) use rows::*;
 pub(crate) use scaling::*;
-
-pub(crate) use super::plain::add;

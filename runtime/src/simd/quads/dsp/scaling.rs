@@ -6,7 +6,8 @@ use core::arch::asm;
 use super::super::Rescale;
 #[cfg(not(target_abi = "eabihf"))]
 pub(crate) use super::super::plain::requantize;
-use super::super::{Fractions, Rounding, Tile};
+use super::super::{Addition, Fractions, HEADROOM, Rounding, Tile};
+use crate::fixed::Fraction;
 
 /// The scales and offsets must be finite: this takes NaN for zero steps.
 #[cfg(target_abi = "eabihf")]
@@ -88,12 +89,18 @@ macro_rules! scale {
     };
 }
 
-/// With the position of the sign, a tie below zero is rounded down.
-macro_rules! scale_pixel {
-    ($sums:ident, $table:ident, $rounding:ident, $out:ident $(, $sign:literal)?) => {
+/// `$finish` takes the bytes in `r0` from counting from the lowest level to their own values. With the
+/// position of the sign, a tie below zero is rounded down.
+macro_rules! scale_tile {
+    ($tile:ident, $table:ident, $rounding:ident, [$($finish:literal),*] $(, $sign:literal)?) => {
         asm!(
-            "push {{r0, r1, r6, r7}}",
+            // On the stack: the caps, the pixels, the bytes of sums and of outputs between two, those of
+            // a pixel's outputs, and the table.
+            "push {{r6, r7}}",
+            "push {{r0, r1, r2, r3, r4, r5, r10}}",
             "2:",
+            "add lr, r11, r5",
+            "3:",
             "ldm r9!, {{r0, r1, r2, r3}}",
             "ldm r10!, {{r4, r5, r6, r7}}",
             "add r0, r4",
@@ -111,34 +118,78 @@ macro_rules! scale_pixel {
             "orr r0, r0, r1, lsl #8",
             "orr r0, r0, r2, lsl #16",
             "orr r0, r0, r3, lsl #24",
-            "ldrd r4, r5, [sp]",
-            "uqadd8 r0, r0, r4",
-            "uadd8 r0, r0, r5",
+            $($finish,)*
             "str r0, [r11], #4",
             "cmp r11, lr",
+            "bne 3b",
+            "ldm sp, {{r0, r1, r2, r3, r4, r5, r10}}",
+            "add r9, r3",
+            "add r11, r4",
+            "subs r2, #1",
+            "str r2, [sp, #8]",
             "bne 2b",
-            "pop {{r0, r1, r6, r7}}",
+            "add sp, #28",
+            "pop {{r6, r7}}",
             in("r0") $rounding.caps[0],
             in("r1") $rounding.caps[1],
-            inout("r9") $sums.as_ptr() => _,
-            inout("r10") $table.as_ptr() => _,
-            inout("r11") $out.as_mut_ptr() => _,
-            in("lr") $out.as_mut_ptr_range().end,
+            inout("r2") $tile.pixels => _,
+            in("r3") $tile.sums.1.wrapping_sub($tile.groups).wrapping_mul(16),
+            in("r4") $tile.out.1.wrapping_sub($tile.groups).wrapping_mul(4),
+            in("r5") 4 * $tile.groups,
+            inout("r9") $tile.sums.0.as_ptr() => _,
+            in("r10") $table.as_ptr(),
+            inout("r11") $tile.out.0.as_mut_ptr() => _,
             // In halves of a step, and with the half that rounds.
             in("r12") 2 * $rounding.lift + 1,
-            out("r2") _, out("r3") _, out("r4") _, out("r5") _, out("r8") _,
+            out("r8") _, out("lr") _,
         )
     };
 }
 
 #[inline(always)]
 pub(crate) fn requantize_fixed(tile: Tile<'_>, table: &[Fractions], rounding: &Rounding) {
-    // SAFETY: it reads one of `sums` and of `table` for each of `out`, of which there is one at least.
-    tile.for_each_pixel(table.len(), |sums, out| unsafe {
-        // After a ReLU, it does not matter how steps below zero are rounded.
-        match rounding.lift {
-            ..=0 => scale_pixel!(sums, table, rounding, out),
-            _ => scale_pixel!(sums, table, rounding, out, 31),
+    tile.expect_fit(table.len());
+    // SAFETY: the tile fits its sums, its outputs and the table.
+    unsafe {
+        // After a ReLU that has all the levels, it does not matter how steps below zero are rounded.
+        match (rounding.lift, rounding.caps[0]) {
+            (0, 0) => scale_tile!(tile, table, rounding, ["eor r0, #0x80808080"]),
+            _ => scale_tile!(
+                tile,
+                table,
+                rounding,
+                ["ldrd r4, r5, [sp]", "uqadd8 r0, r0, r4", "uadd8 r0, r0, r5"],
+                31
+            ),
         }
-    });
+    }
+}
+
+/// A [`Fraction`] of a value, but for the last bit of its shift.
+#[inline(always)]
+fn twice(fraction: Fraction, mut value: i32) -> i32 {
+    // SAFETY: it only computes.
+    unsafe {
+        asm!(
+            "smmlar {0}, {0}, {1}, {0}",
+            "add {0}, {0}, {0}, asr #31",
+            "asr {0}, {2}",
+            inout(reg) value,
+            in(reg) fraction.mantissa,
+            in(reg) u32::from(fraction.shift),
+            options(pure, nomem, nostack),
+        );
+    }
+    value
+}
+
+#[inline(never)]
+pub(crate) fn add(values: &mut [i8], others: &[i8], addition: &Addition, rounding: &Rounding) {
+    let (Addition { zero_points, fractions }, rounding) = (*addition, *rounding);
+    let of = |nth: usize, value: i32| twice(fractions[nth], value).wrapping_add(1) >> 1;
+    for (value, &other) in values.iter_mut().zip(others) {
+        let term =
+            |nth: usize, level: i8| of(nth, (i32::from(level) - zero_points[nth]) << HEADROOM);
+        *value = rounding.level(of(2, term(0, *value).wrapping_add(term(1, other))));
+    }
 }

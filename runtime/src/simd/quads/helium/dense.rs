@@ -3,7 +3,9 @@
 //! A pair's weights alternate by quads, which `vld2` sorts out. A first vector takes the one to four
 //! quads that leave a multiple of four, by loads that skip the other lanes.
 
-use super::super::{Quad, Staged, Sums, expect_weights};
+use core::ops::Range;
+
+use super::super::{Offsets, Quad, Staged, Sums, expect_weights};
 
 pub(crate) const PIXELS: usize = 4;
 
@@ -16,22 +18,29 @@ fn window(staged: &mut [Staged], offsets: usize, pixel: usize) -> *mut Quad {
 
 /// Gathers with one instruction, and stores with another.
 macro_rules! gather {
-    ($load:literal, $store:literal, $input:ident, $offsets:expr, $padding:ident, $to:expr) => {
+    ($load:literal, $from:literal, $store:literal, $input:ident, $offsets:ident, $padding:ident, $to:ident) => {
+        match $offsets.are_within($input.len()) {
+            true => gather!([], [concat!($load, $from), $store], $input, $offsets, $to,),
+            false => gather!(
+                ["vdup.8 q2, {padding}", "vdup.32 q3, {len}"],
+                ["vpt.u32 hi, q3, q0", concat!($load, "t", $from), "vpsel q1, q1, q2", $store],
+                $input, $offsets, $to,
+                len = in(reg) $input.len(),
+                padding = in(reg) i32::from($padding),
+            ),
+        }
+    };
+    ([$($first:literal),*], [$($each:expr),*], $input:ident, $offsets:ident, $to:ident, $($operands:tt)*) => {
         vectors!(
-            "vdup.8 q2, {padding}",
-            "vdup.32 q3, {len}",
+            $($first,)*
             "dlstp.32 lr, lr",
             "2:",
             "vldrw.u32 q0, [{offsets}], #16",
-            "vpt.u32 hi, q3, q0",
-            $load,
-            "vpsel q1, q1, q2",
-            $store,
+            $($each,)*
             "letp lr, 2b",
-            offsets = inout(reg) $offsets.as_ptr() => _,
+            offsets = inout(reg) $offsets.all.as_ptr() => _,
             input = in(reg) $input.as_ptr(),
-            len = in(reg) $input.len(),
-            padding = in(reg) i32::from($padding),
+            $($operands)*
             inout("r0") $to => _,
             inout("lr") $offsets.len() => _,
         )
@@ -41,7 +50,7 @@ macro_rules! gather {
 #[inline(always)]
 pub(crate) fn stage(
     input: &[Quad],
-    offsets: &[u32],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
@@ -50,7 +59,8 @@ pub(crate) fn stage(
     // SAFETY: it reads `offsets` and those of `input` that there are, and writes one window.
     unsafe {
         gather!(
-            "vldrwt.u32 q1, [{input}, q0, uxtw #2]",
+            "vldrw",
+            ".u32 q1, [{input}, q0, uxtw #2]",
             "vstrw.32 q1, [r0], #16",
             input,
             offsets,
@@ -63,16 +73,18 @@ pub(crate) fn stage(
 #[inline(always)]
 pub(crate) fn stage_bytes(
     input: &[i8],
-    offsets: &[[u32; 4]],
+    offsets: &Offsets<'_>,
     padding: i8,
     staged: &mut [Staged],
     pixel: usize,
 ) {
-    let (to, offsets) = (window(staged, offsets.len(), pixel), offsets.as_flattened());
+    assert!(offsets.len().is_multiple_of(4));
+    let to = window(staged, offsets.len() / 4, pixel);
     // SAFETY: as in `stage`.
     unsafe {
         gather!(
-            "vldrbt.s32 q1, [{input}, q0]",
+            "vldrb",
+            ".s32 q1, [{input}, q0]",
             "vstrb.32 q1, [r0], #4",
             input,
             offsets,
@@ -80,6 +92,13 @@ pub(crate) fn stage_bytes(
             to
         )
     }
+}
+
+#[inline(always)]
+pub(crate) fn stage_rows(input: &[Quad], staged: &mut [Staged], pixels: Range<usize>) {
+    let len = staged.len();
+    let windows = &mut staged.as_flattened_mut()[pixels.start * len..pixels.end * len];
+    super::copy(bytemuck::cast_slice_mut(windows), bytemuck::cast_slice(input));
 }
 
 /// The quads in the first vector of so many.
@@ -98,6 +117,18 @@ macro_rules! prepare {
     };
 }
 
+/// Adds to two sums the products of a window's next vector with the weights in `q0` and `q1`.
+#[rustfmt::skip]
+macro_rules! pixel {
+    ($window:literal, $first:literal, $second:literal) => {
+        concat!(
+            "vldrw.u32 q7, [", $window, "], #16\n",
+            "vmladava.s8 ", $first, ", q7, q0\n",
+            "vmladava.s8 ", $second, ", q7, q1",
+        )
+    };
+}
+
 #[inline(never)]
 pub(crate) fn multiply(
     staged: &[Staged],
@@ -113,30 +144,32 @@ pub(crate) fn multiply(
         vectors!(8;
             "push {{r6, r7}}",
             prepare!(),
-            // On the stack: the windows; the same past their first quads, and the first one's end; the
-            // bytes of the first weights; the next sums, and their end.
+            // On the stack: the windows past their first quads, and the first one's end; the bytes of the
+            // first weights; the next sums, and their end.
             "lsl r8, r2, #3",
             "push {{r8, r10, r11}}",
             "add r3, r1, r0",
             "add r5, r3, r0",
             "add r7, r5, r0",
-            "add r0, r1, r2, lsl #2",
-            "add r4, r3, r2, lsl #2",
-            "add r6, r5, r2, lsl #2",
-            "add r8, r7, r2, lsl #2",
             "push {{r3}}",
-            "push {{r0, r4, r6, r8}}",
-            "push {{r1, r3, r5, r7}}",
-            "2:",
-            "ldm sp, {{r1, r3, r5, r7}}",
+            // The first quads of the windows stay in registers.
             "vpstttt",
             "vldrwt.u32 q2, [r1]",
             "vldrwt.u32 q3, [r3]",
             "vldrwt.u32 q4, [r5]",
             "vldrwt.u32 q5, [r7]",
+            "add r1, r1, r2, lsl #2",
+            "add r3, r3, r2, lsl #2",
+            "add r5, r5, r2, lsl #2",
+            "add r7, r7, r2, lsl #2",
+            "push {{r1, r3, r5, r7}}",
+            "mov r5, r8",
+            "2:",
+            "adds r1, r9, #4",
             "vpstt",
             "vldrwt.u32 q0, [r9, q6]",
-            "vldrwt.u32 q1, [r9, q7]",
+            "vldrwt.u32 q1, [r1, q6]",
+            "add r9, r5",
             "vmladav.s8 r0, q2, q0",
             "vmladav.s8 r2, q2, q1",
             "vmladav.s8 r4, q3, q0",
@@ -145,39 +178,29 @@ pub(crate) fn multiply(
             "vmladav.s8 r10, q4, q1",
             "vmladav.s8 r12, q5, q0",
             "vmladav.s8 lr, q5, q1",
-            "ldr r11, [sp, #36]",
-            "add r9, r11",
-            "add r11, sp, #16",
-            "ldm r11, {{r1, r3, r5, r7, r11}}",
+            "ldm sp, {{r1, r3, r5, r7, r11}}",
             "cmp r1, r11",
             "beq 4f",
             "3:",
             "vld20.32 {{q0, q1}}, [r9]",
             "vld21.32 {{q0, q1}}, [r9]!",
-            "vldrw.u32 q2, [r1], #16",
-            "vmladava.s8 r0, q2, q0",
-            "vldrw.u32 q3, [r3], #16",
-            "vmladava.s8 r2, q2, q1",
-            "vmladava.s8 r4, q3, q0",
-            "vldrw.u32 q2, [r5], #16",
-            "vmladava.s8 r6, q3, q1",
-            "vmladava.s8 r8, q2, q0",
-            "vldrw.u32 q3, [r7], #16",
-            "vmladava.s8 r10, q2, q1",
-            "vmladava.s8 r12, q3, q0",
-            "vmladava.s8 lr, q3, q1",
+            pixel!("r1", "r0", "r2"),
+            pixel!("r3", "r4", "r6"),
+            pixel!("r5", "r8", "r10"),
+            pixel!("r7", "r12", "lr"),
             "cmp r1, r11",
             "bne 3b",
             "4:",
-            "ldrd r1, r3, [sp, #40]",
-            "strd r4, r6, [r1, #{row}]",
-            "strd r8, r10, [r1, #2 * {row}]",
-            "strd r12, lr, [r1, #3 * {row}]",
-            "stm r1!, {{r0, r2}}",
-            "str r1, [sp, #40]",
-            "cmp r1, r3",
+            "add r1, sp, #20",
+            "ldm r1, {{r5, r7, r11}}",
+            "strd r4, r6, [r7, #{row}]",
+            "strd r8, r10, [r7, #2 * {row}]",
+            "strd r12, lr, [r7, #3 * {row}]",
+            "stm r7!, {{r0, r2}}",
+            "str r7, [sp, #24]",
+            "cmp r7, r11",
             "bne 2b",
-            "add sp, #48",
+            "add sp, #32",
             "pop {{r6, r7}}",
             row = const size_of::<Sums>(),
             inout("r0") len * size_of::<Quad>() => _,
