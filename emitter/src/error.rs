@@ -123,7 +123,7 @@ impl From<LoadError> for Error {
 pub struct UnsupportedNode {
     /// Its name in the export.
     pub node: String,
-    /// Its operator, such as `aten.fft_rfft.default`.
+    /// Its operator, such as `aten.linalg_svd.default`.
     pub operator: String,
     /// What is lacking.
     pub reason: String,

@@ -4,8 +4,8 @@ use arenite_runtime::DType;
 
 use super::matmul::{linear, matmul};
 use super::pointwise::inference_only;
-use super::{AtenCall, Decomposition, many};
-use crate::error::{Result, unsupported};
+use super::{AtenCall, Decomposition, many, one};
+use crate::error::Result;
 use crate::graph::{Builder, Dim, TensorType, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
@@ -31,7 +31,35 @@ pub(super) const ALL: &[Decomposition] = &[
         };
         Ok(vec![y, b.cast(weights, c.result()?.dtype)?])
     }),
+    one("_transformer_encoder_layer_fwd", encoder_layer),
 ];
+
+fn encoder_layer(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let (ty, norms_first) = (c.result()?, c.flag("norm_first", false));
+    let parameter = |name: &str, nth: i32| c.tensor(&format!("{name}_{nth}"));
+    let norm = |b: &mut Builder, x, nth| -> Result<ValueId> {
+        let (weight, bias) = (parameter("norm_weight", nth)?, parameter("norm_bias", nth)?);
+        let moments = ty.with_dims([ty.dim(0)?, ty.dim(1)?, 1.into()]);
+        let args = args![x, vec![ty.dim(2)?], weight, bias, c.arg("eps")?];
+        Ok(b.call_many("native_layer_norm", args, vec![ty.clone(), moments.clone(), moments])?[0])
+    };
+    let dense = |b: &mut Builder, x, nth| {
+        linear(b, x, parameter("ffn_weight", nth)?, Some(parameter("ffn_bias", nth)?))
+    };
+    (1..=2).try_fold(c.input()?, |x, nth| {
+        let given = if norms_first { norm(b, x, nth)? } else { x };
+        let y = if nth == 1 {
+            multi_head(b, c, [given; 3], c.int("num_heads")?)?.0
+        } else {
+            let hidden = dense(b, given, 1)?;
+            let hidden =
+                b.unary(if c.flag("use_gelu", false) { "gelu" } else { "relu" }, hidden)?;
+            dense(b, hidden, 2)?
+        };
+        let sum = b.add(x, y)?;
+        if norms_first { Ok(sum) } else { norm(b, sum, nth) }
+    })
+}
 
 /// Projects batch-first inputs to heads, attends, and projects back. Also gives the weights.
 fn multi_head(
@@ -49,7 +77,8 @@ fn multi_head(
         let x = linear(b, inputs[nth], weights[nth], Some(biases[nth]))?;
         let dims = [batch.clone(), b.ty(x)?.dim(1)?, heads.into(), width.floor_div(&heads.into())];
         let x = b.view(x, dims)?;
-        inner = inner.with(name, b.transpose(x, 1, 2)?);
+        let x = b.transpose(x, 1, 2)?;
+        inner = if nth == 0 { inner.with_input(x) } else { inner.with(name, x) };
     }
     if let Some(mask) = c.optional_tensor("mask") {
         // This mask marks what is hidden. One of type 1 marks each sequence's padding.
@@ -82,9 +111,16 @@ fn attention(b: &mut Builder, c: &AtenCall<'_>) -> Result<(ValueId, ValueId)> {
         (key, value) = (repeat_heads(b, key, &heads)?, repeat_heads(b, value, &heads)?);
     }
 
-    let width =
-        query_type.dim(-1)?.fixed().ok_or_else(|| unsupported!("its heads' width is dynamic"))?;
-    let query = b.mul(query, c.float_or("scale", (width.max(1) as f64).sqrt().recip())?)?;
+    let scale = match (c.get("scale"), query_type.dim(-1)?) {
+        (Some(scale), _) => scale.clone(),
+        (None, width) => match width.fixed() {
+            Some(width) => (width.max(1) as f64).sqrt().recip().into(),
+            None => {
+                b.tensor_of(width.into(), wide).and_then(|width| b.unary("rsqrt", width))?.into()
+            }
+        },
+    };
+    let query = b.mul(query, scale)?;
     let keys = b.transpose(key, -2, -1)?;
     let mut scores = matmul(b, query, keys)?;
     if c.flag("is_causal", false) {

@@ -16,6 +16,9 @@ pub(crate) struct AtenCall<'a> {
     results: Vec<Type>,
     /// Of the first argument, and of the first result.
     layouts: [Option<Layout>; 2],
+    /// The arguments that are [complex](super::complex), each with its place if it is in a list.
+    complex: Vec<(&'a str, usize)>,
+    gives_complex: bool,
 }
 
 /// How PyTorch has a tensor in memory, where its elements leave no gaps.
@@ -50,7 +53,15 @@ impl<'a> AtenCall<'a> {
         let (name, overload) = rest.split_once('.').unwrap_or((rest, ""));
         let name =
             if namespace == "aten" { name.to_owned() } else { format!("{namespace}::{name}") };
-        Self { name, overload, args, results, layouts: [None, None] }
+        Self {
+            name,
+            overload,
+            args,
+            results,
+            layouts: [None, None],
+            complex: Vec::new(),
+            gives_complex: false,
+        }
     }
 
     /// A call of one of the runtime's operators.
@@ -59,10 +70,34 @@ impl<'a> AtenCall<'a> {
         Self {
             name: name.trim_start_matches("aten::").to_owned(),
             overload,
-            args,
-            results,
-            layouts: [None, None],
+            ..Self::new("", args, results)
         }
+    }
+
+    pub(crate) fn set_complex(&mut self, arguments: Vec<(&'a str, usize)>, gives_complex: bool) {
+        (self.complex, self.gives_complex) = (arguments, gives_complex);
+    }
+
+    pub(super) fn complex_arguments(&self) -> &[(&'a str, usize)] {
+        &self.complex
+    }
+
+    pub(super) fn is_complex(&self, name: &str) -> bool {
+        self.complex.iter().any(|(known, _)| *known == name)
+    }
+
+    pub(super) fn gives_complex(&self) -> bool {
+        self.gives_complex
+    }
+
+    /// The same call, with its complex tensors taken for the floats that hold them.
+    pub(super) fn on_floats(&self) -> Self {
+        Self { complex: Vec::new(), gives_complex: false, ..self.clone() }
+    }
+
+    /// The names of the arguments, in order.
+    pub(super) fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.args.iter().map(|(name, _)| *name)
     }
 
     /// Says how PyTorch has the first argument and the first result in memory.

@@ -34,7 +34,7 @@ fn tables() -> String {
     page += &row("Respelt for stock where needed", stock::FAMILIES.iter().copied().flat_map(names));
     page += "\n## Decompositions\n\n| Family | Operators |\n|---|---|\n";
     page.extend(FAMILIES.iter().map(|(heading, family)| row(heading, names(family))));
-    page
+    page + &row("Of complex tensors", super::complex::operators())
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::graph::{Arg, Builder, Dim, ValueId, broadcast};
 pub(super) const ALL: &[Decomposition] = &[
     one("linear", |b, c| linear(b, c.input()?, c.tensor("weight")?, c.optional_tensor("bias"))),
     one("matmul linalg_matmul mm bmm mv dot vdot", |b, c| product(b, c, 0)),
+    one("_int_mm", |b, c| c.converted(b, |_, _| true).and_then(|wide| product(b, &wide, 0))),
     one("outer ger", |b, c| outer(b, c.input()?, c.tensor("vec2")?)),
     one("baddbmm addmv", |b, c| add_to_input(b, c, |b, c| product(b, c, 1))),
     one("addbmm", |b, c| {

@@ -6,10 +6,14 @@
 mod arrangement;
 mod attention;
 mod call;
+mod complex;
 mod convolution;
+mod counting;
 mod creation;
+mod detection;
 mod einsum;
 mod formula;
+mod fourier;
 mod indexing;
 #[cfg(test)]
 mod listing;
@@ -21,11 +25,13 @@ mod padding;
 mod pointwise;
 mod pooling;
 mod quantized;
+mod random;
 mod recurrent;
 mod reductions;
 mod stock;
 mod views;
 mod volumes;
+mod windows;
 
 use std::collections::HashMap;
 
@@ -54,7 +60,12 @@ const FAMILIES: &[(&str, &[Decomposition])] = &[
     ("Views", views::ALL),
     ("Arrangement", arrangement::ALL),
     ("Indexing", indexing::ALL),
+    ("Counting", counting::ALL),
     ("Creation", creation::ALL),
+    ("Random numbers", random::ALL),
+    ("Fourier transforms", fourier::ALL),
+    ("Windows", windows::ALL),
+    ("Boxes and grids", detection::ALL),
     ("Quantization", quantized::ALL),
     ("Numbers and assertions", numbers::ALL),
 ];
@@ -151,10 +162,12 @@ impl Table {
 const AUTOCAST: &str = "linear matmul mm bmm mv addmm baddbmm addbmm einsum convolution conv1d \
     conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d prelu cdist grid_sampler \
     scaled_dot_product_attention pad avg_pool3d max_pool3d adaptive_avg_pool3d \
-    adaptive_max_pool3d cross_entropy_loss trace";
+    adaptive_max_pool3d cross_entropy_loss trace tensordot inner rnn_tanh rnn_relu \
+    rnn_tanh_cell rnn_relu_cell";
 
 pub(crate) struct Decompositions {
     table: Table,
+    complex: Table,
     /// Whether the calls come from a region in which the model turned autocast on.
     pub(crate) in_autocast: bool,
 }
@@ -162,7 +175,7 @@ pub(crate) struct Decompositions {
 impl Decompositions {
     pub(crate) fn new() -> Self {
         let families: Vec<_> = FAMILIES.iter().map(|(_, family)| *family).collect();
-        Self { table: Table::new(&families), in_autocast: false }
+        Self { table: Table::new(&families), complex: complex::table(), in_autocast: false }
     }
 
     /// Builds a call, and says how its results relate to its first argument.
@@ -186,7 +199,9 @@ impl Decompositions {
             let empties = results.into_iter().map(|ty| b.full(ty, 0));
             return Ok((empties.collect::<Result<_>>()?, Aliasing::Never));
         }
-        if let Some(entry) = self.table.find(call.name(), call.overload()) {
+        if call.gives_complex() || !call.complex_arguments().is_empty() {
+            return complex::apply(self, b, call);
+        } else if let Some(entry) = self.table.find(call.name(), call.overload()) {
             return Ok((entry.build(b, call)?, entry.aliasing));
         }
         // `select_copy` and its kin are `select` and its kin, less the sharing.

@@ -53,8 +53,8 @@ pub(super) const ALL: &[Decomposition] = &[
         b.assert(&c.arg("self")?, message).map(|()| Vec::new())
     }),
     many("sym_constrain_range sym_constrain_range_for_size", constrain_range),
-    // This states what the types already say.
-    many("_assert_tensor_metadata", |_, _| Ok(Vec::new())),
+    // These state what the types already say.
+    many("_assert_tensor_metadata promote_types result_type", |_, _| Ok(Vec::new())),
 ];
 
 fn function<'c>(c: &'c AtenCall<'_>) -> &'c str {

@@ -84,11 +84,7 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
          self == other or gap <= atol + abs(other * rtol) and not isinf(gap) and atol + rtol \
          or isnan(self) and isnan(other) and equal_nan",
     ),
-    formula(
-        "fake_quantize_per_tensor_affine",
-        "self, scale, zero_point, quant_min, quant_max: \
-         (clamp(round(self * (1 / scale)) + zero_point, quant_min, quant_max) - zero_point) * scale",
-    ),
+    formula("angle", "self: where(isnan(self), self, where(self < 0, pi, self * 0 > 0))"),
     one("nan_to_num", nan_to_num),
     one("where", |b, c| {
         let y = b.choose(c.tensor("condition")?, c.arg("self")?, c.arg("other")?)?;

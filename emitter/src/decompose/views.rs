@@ -6,11 +6,12 @@ use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Builder, Type, ValueId};
 
 pub(super) const ALL: &[Decomposition] = &[
-    one("alias detach lift_fresh positive resolve_conj resolve_neg requires_grad", |_, c| {
-        c.input()
-    })
+    one(
+        "alias detach lift_fresh positive resolve_conj resolve_neg requires_grad real conj",
+        |_, c| c.input(),
+    )
     .aliasing(Always),
-    one("clone", |_, c| c.input()),
+    one("clone conj_physical", |_, c| c.input()),
     one("contiguous to type_as", cast).aliasing(IfUnchanged),
     one("_to_copy", cast),
     one("view _unsafe_view view_as unsqueeze unflatten", reshape).aliasing(Always),
@@ -26,7 +27,7 @@ pub(super) const ALL: &[Decomposition] = &[
     one("resize", resize).aliasing(Always),
     one("view.dtype", |b, c| match b.ty(c.input()?)?.dtype == c.result()?.dtype {
         true => c.input(),
-        false => Err(unsupported!("it reads bits as another dtype")),
+        false => c.forward_one_to(b, "view_copy.dtype_out"),
     })
     .aliasing(Always),
     one("expand expand_as broadcast_to", |b, c| b.expand(c.input()?, &c.result()?.dims))

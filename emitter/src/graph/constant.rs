@@ -56,6 +56,14 @@ impl Constant {
         Self::from_bytes(dtype, shape, bytes.collect())
     }
 
+    /// A tensor of doubles if that is the dtype, and otherwise of `f32`s.
+    pub(crate) fn of_floats(dtype: DType, shape: &[usize], values: &[f64]) -> Result<Self> {
+        match dtype {
+            DType::F64 => Self::new(shape, values),
+            _ => Self::new(shape, &Vec::from_iter(values.iter().map(|&value| value as f32))),
+        }
+    }
+
     pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         Tensor::from_bytes(dtype, shape, &bytes)?;
         let (shape, strides) = (shape.to_vec(), row_major_strides(shape));

@@ -15,6 +15,7 @@ mod recognize;
 mod reorder;
 mod select;
 mod simplify;
+mod spectra;
 mod tied;
 mod unroll;
 
@@ -64,7 +65,8 @@ const STAGES: &[(&str, Stage)] = &[
         } else {
             graph
         };
-        context.tidy(batch_norm::fold_batch_norms(context.tidy(graph)?, context.operators)?)
+        let graph = batch_norm::fold_batch_norms(context.tidy(graph)?, context.operators)?;
+        context.tidy(spectra::trim_front_end(graph, context)?)
     }),
     ("recognize", |graph, context| match context.has_floats {
         true => recognize::recognize(context.tidy(fuse::gather(graph, context)?)?, context),

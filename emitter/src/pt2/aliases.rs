@@ -124,6 +124,11 @@ impl Aliases {
         let version = self.all[self.all[id.0].root].version + 1;
         let (root, calls) = (self.all[id.0].root, self.calls_from_root(id));
         if !calls.iter().all(|call| is_undoable(b, call)) {
+            if calls.iter().any(changes_elements) {
+                return Err(unsupported!(
+                    "it writes through a strided view of a conjugate or of another dtype; clone it first"
+                ));
+            }
             // A view on the way may hold an element twice, and only one of the two may be written.
             let view = |b: &mut Builder, positions| {
                 calls.iter().try_fold(positions, |x, call| redo(b, call, x))
@@ -171,10 +176,16 @@ pub(super) fn is_view_of(b: &Builder, base: ValueId, mut value: ValueId) -> bool
     true
 }
 
+/// A conjugate and a view as another dtype share memory too, though they show other numbers.
+fn changes_elements(call: &Node) -> bool {
+    matches!(call.as_call(), Some(("aten::mul.out" | "aten::view_copy.dtype_out", _)))
+}
+
 fn is_undoable(b: &Builder, call: &Node) -> bool {
     let numel = |value| b.ty(value).map(|ty| ty.numel()).ok();
     match call.as_call().unwrap_or_default() {
         ("aten::expand_copy.out", [Arg::Value(base), ..]) => numel(*base) == numel(call.outputs[0]),
+        _ if changes_elements(call) => true,
         (name, _) => [
             "aten::view_copy.out",
             "aten::slice_copy.Tensor_out",
@@ -191,7 +202,9 @@ fn redo(b: &mut Builder, call: &Node, base: ValueId) -> Result<ValueId> {
     if let Action::Call { args, .. } = &mut node.action {
         args[0] = base.into();
     }
-    node.outputs = vec![b.fresh(b.ty(call.outputs[0])?.with_dtype(b.ty(base)?.dtype))];
+    let ty = b.ty(call.outputs[0])?;
+    let dtype = if changes_elements(call) { ty.dtype } else { b.ty(base)?.dtype };
+    node.outputs = vec![b.fresh(ty.with_dtype(dtype))];
     Ok(b.push(node)?[0])
 }
 
@@ -210,6 +223,10 @@ fn undo(b: &mut Builder, call: &Node, base: ValueId, written: ValueId) -> Result
             let mut inverse: Vec<_> = (0..ty.rank()).collect();
             inverse.sort_by_key(|&axis| order.items()[axis].int());
             b.permute(written, &inverse)
+        }
+        ("aten::mul.out", _) => redo(b, call, written),
+        ("aten::view_copy.dtype_out", _) => {
+            b.call("view_copy.dtype_out", args![written, ty.dtype as i64], ty)
         }
         _ => b.view(written, ty.dims),
     }

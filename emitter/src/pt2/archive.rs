@@ -18,8 +18,8 @@ use crate::graph::{Constant, ConstantKey, Storage, check_rank};
 const MAX_JSON_BYTES: u64 = 256 << 20;
 const MAX_PICKLE_BYTES: u64 = 16 << 20;
 
-/// Where the graph is, today and in the oldest, flat layout.
-const GRAPHS: [&str; 2] = ["models/model.json", "serialized_exported_program.json"];
+/// Where the graph is in the oldest, flat layout.
+const FLAT_GRAPH: &str = "serialized_exported_program.json";
 
 type Zip = ZipArchive<Cursor<Shared>>;
 
@@ -28,6 +28,8 @@ pub(super) struct Archive {
     zip: Zip,
     /// The folder that holds the export, which is named after the file as it was first saved.
     root: String,
+    /// What its files are named after: `model`, unless `package_pt2` was given another name.
+    pub(super) model: String,
     loaded: RefCell<HashMap<String, Member>>,
     accounts: Rc<Accounts>,
 }
@@ -60,12 +62,14 @@ impl Archive {
             return Err(Error::NotAnExport("it is not a zip archive".to_owned()));
         }
         let zip = unzip(&file)?;
+        let model = model_in(&zip)?;
+        let graphs = [&format!("models/{model}.json"), FLAT_GRAPH];
         if let Some((graph, root)) =
-            GRAPHS.iter().find_map(|graph| Some((graph, folder_of(&zip, graph)?)))
+            graphs.iter().find_map(|graph| Some((graph, folder_of(&zip, graph)?)))
         {
             let [members, weights] = [(); 2].map(|()| Allowance::for_data((*file).as_ref().len()));
             let accounts = Rc::new(Accounts { members, weights, counted: Default::default() });
-            let archive = Self::at(file, zip, root, accounts)?;
+            let archive = Self { model, ..Self::at(file, zip, root, accounts)? };
             return archive.read(graph).map(|graph| (archive, graph));
         }
         let kind = match ["constants.pkl", "data.pkl"].map(|name| folder_of(&zip, name)) {
@@ -85,7 +89,8 @@ impl Archive {
     }
 
     fn at(file: Storage, zip: Zip, root: String, accounts: Rc<Accounts>) -> Result<Self> {
-        let archive = Self { file, zip, root, loaded: Default::default(), accounts };
+        let archive =
+            Self { file, zip, root, model: String::new(), loaded: Default::default(), accounts };
         if archive.contains("byteorder") && archive.read("byteorder")? != b"little" {
             return Err(unsupported!(
                 "the weights are big-endian; export on a little-endian machine"
@@ -165,6 +170,23 @@ impl Archive {
 fn unzip(file: &Storage) -> Result<Zip> {
     ZipArchive::new(Cursor::new(Shared((file.clone(), 0..(**file).as_ref().len()))))
         .map_err(|error| Error::Damaged(format!("it may be truncated: {error}")))
+}
+
+fn model_in(zip: &Zip) -> Result<String> {
+    let graphs = zip.file_names().filter_map(|name| name.strip_suffix(".json")?.rsplit_once('/'));
+    let names = graphs.filter(|(folder, _)| folder.rsplit('/').next() == Some("models"));
+    match Vec::from_iter(names.map(|(_, name)| name))[..] {
+        [only] => Ok(only.to_owned()),
+        [first, second, ref rest @ ..]
+            if ![first, second].iter().chain(rest).any(|name| *name == "model") =>
+        {
+            Err(unsupported!(
+                "the package holds several models, such as {first:?} and {second:?}; save each with \
+                 `torch.export.save`, and compile them together as methods"
+            ))
+        }
+        _ => Ok("model".to_owned()),
+    }
 }
 
 fn folder_of(zip: &Zip, path: &str) -> Option<String> {

@@ -29,6 +29,7 @@ impl Importer<'_> {
             AsInts(items) => items[..].into(),
             AsFloat(float) => float.0.into(),
             AsFloats(items) => Arg::List(items.iter().map(|float| float.0.into()).collect()),
+            AsComplex { real, imag } => vec![real.0, imag.0].into(),
             AsBool(truth) => (*truth).into(),
             AsBools(items) => items[..].into(),
             AsString(text) => text.as_str().into(),
@@ -75,7 +76,8 @@ impl Importer<'_> {
                 if dims.iter().any(|dim| *dim.range().end() < 0) {
                     return Err(missing());
                 }
-                TensorType::new(meta.dtype.dtype()?, dims).into()
+                let parts = meta.dtype.is_complex().then(|| 2.into());
+                TensorType::new(meta.dtype.dtype()?, dims.into_iter().chain(parts)).into()
             }
         })
     }

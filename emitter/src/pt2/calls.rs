@@ -8,7 +8,7 @@ use super::schema::{self, Argument, NamedArgument, SymInt, TensorMeta};
 use super::strides::{layout, shares_memory};
 use crate::decompose::{Aliasing, AtenCall};
 use crate::error::{Result, unsupported};
-use crate::graph::{Arg, Builder, Dim, TensorType, Type, ValueId, broadcast};
+use crate::graph::{Arg, Builder, Dim, Type, ValueId};
 
 impl<'a> Importer<'a> {
     pub(super) fn call(
@@ -23,12 +23,18 @@ impl<'a> Importer<'a> {
         let mut call = AtenCall::new(&node.target, self.operands(b, node)?, results.clone());
         let to = outputs.first().and_then(|(name, _)| self.meta(name));
         call.set_layouts([from, to].map(|meta| meta.and_then(layout)));
+        call.set_complex(self.complex_arguments(node), to.is_some_and(|to| to.dtype.is_complex()));
+        let [was_uint16, is_uint16] =
+            [from, to].map(|meta| meta.is_some_and(|it| it.dtype.is_uint16()));
+        if (was_uint16 || is_uint16) && node.target.ends_with("view.dtype") {
+            return Err(unsupported!("it views bits as uint16, or the reverse; use int16 there"));
+        }
         let in_place = first.filter(|_| call.make_functional());
         let target = node.argument("out").or(in_place).and_then(|target| self.alias(target));
         if target.is_none() && call.writes_to_arguments() {
             return Err(unsupported!("its `out=` has several tensors; assign its results instead"));
         }
-        let (values, aliasing) = match node.argument("out").and(call.in_its_own_dtype(b)) {
+        let (mut values, aliasing) = match node.argument("out").and(call.in_its_own_dtype(b)) {
             Some((mut narrow, dtype)) => {
                 let (values, aliasing) = self.apply(b, node, &mut narrow)?;
                 (values.into_iter().map(|y| b.cast(y, dtype)).collect::<Result<_>>()?, aliasing)
@@ -42,6 +48,12 @@ impl<'a> Importer<'a> {
         let is_view = from.zip(to).is_some_and(|(from, to)| {
             shares_memory(aliasing, from, to) && !call.flag("copy", false)
         });
+        if is_uint16 && !is_view && !call.name().contains("quantize") {
+            values = values
+                .into_iter()
+                .map(|y| b.pointwise("bitwise_and", args![y, 0xFFFF]))
+                .collect::<Result<_>>()?;
+        }
         if let (Some(target), &[value], false) = (target, &values[..], is_view) {
             self.define(b, outputs, results, values, None)?;
             self.bindings.extend(outputs.iter().map(|(name, _)| (*name, Binding::Tensor(target))));
@@ -148,33 +160,26 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
-    /// PyTorch leaves the size of some selections open, but none has more than there are to select.
-    pub(super) fn bound_selection(
-        &mut self,
-        b: &mut Builder,
-        node: &'a schema::Node,
-        outputs: &[Output<'a>],
-    ) -> Result<()> {
-        let Some(&(name, kind)) = outputs.first() else { return Ok(()) };
-        let result = self.type_of(name, kind)?;
-        let mut dims = result.tensor().into_iter().flat_map(TensorType::dims);
-        let Some(symbol) = dims.find_map(Dim::open_symbol) else { return Ok(()) };
-        let args = self.operands(b, node)?;
-        let types = args.iter().flat_map(|(_, arg)| arg.values()).map(|x| b.ty(x));
-        let types = types.collect::<Result<Vec<_>>>()?;
-        let together = types.iter().try_fold(Vec::new(), |dims, ty| broadcast(&dims, ty.dims()));
-        let counts =
-            types.iter().map(TensorType::numel).chain(together.map(|dims| Dim::product(&dims)));
-        if let Some(most) =
-            counts.map(|count| *count.range().end()).max().filter(|&most| most < i64::MAX)
-        {
-            self.context.sizes.close(&symbol, most.max(1));
-        }
-        Ok(())
+    /// The arguments that are complex, each with its place if it is in a list.
+    fn complex_arguments(&self, node: &'a schema::Node) -> Vec<(&'a str, usize)> {
+        let places = |input: &'a NamedArgument| {
+            let is_literal = matches!(input.arg, Argument::AsComplex { .. });
+            let each = names(&input.arg)
+                .into_iter()
+                .map(|(name, _)| self.meta(name).is_some_and(|it| it.dtype.is_complex()));
+            let complex =
+                each.chain([is_literal]).enumerate().filter(|(_, is_complex)| *is_complex);
+            complex.map(|(nth, _)| (input.name.as_str(), nth))
+        };
+        node.inputs.iter().flat_map(places).collect()
     }
 
     /// A node's arguments by name, less any tensor that it is given to write its result to.
-    fn operands(&mut self, b: &mut Builder, node: &'a schema::Node) -> Result<Vec<(&'a str, Arg)>> {
+    pub(super) fn operands(
+        &mut self,
+        b: &mut Builder,
+        node: &'a schema::Node,
+    ) -> Result<Vec<(&'a str, Arg)>> {
         // Python's operators see the real numbers, since they check what the types assume.
         let trusts_types =
             node.target.starts_with("torch.ops.") && !node.target.contains("sym_constrain");

@@ -3,25 +3,28 @@
 
 use std::rc::Rc;
 
-use arenite_runtime::DType;
-
 use super::archive::{Archive, Member};
 use super::pickle::{Object, ObjectId, Pickle};
+use super::schema::ScalarType;
+use super::weights::Strided;
 use crate::error::{Result, unsupported};
 use crate::{Constant, Error};
 
-/// A dtype, and its names as a class of storage and as a `torch.dtype`.
-const DTYPES: [(DType, &str, &str); 10] = [
-    (DType::Bool, "BoolStorage", "bool"),
-    (DType::U8, "ByteStorage", "uint8"),
-    (DType::I8, "CharStorage", "int8"),
-    (DType::I16, "ShortStorage", "int16"),
-    (DType::I32, "IntStorage", "int32"),
-    (DType::I64, "LongStorage", "int64"),
-    (DType::F16, "HalfStorage", "float16"),
-    (DType::BF16, "BFloat16Storage", "bfloat16"),
-    (DType::F32, "FloatStorage", "float32"),
-    (DType::F64, "DoubleStorage", "float64"),
+/// A dtype's number in an export, and its names as a class of storage and as a `torch.dtype`.
+const DTYPES: [(u32, &str, &str); 13] = [
+    (1, "ByteStorage", "uint8"),
+    (2, "CharStorage", "int8"),
+    (3, "ShortStorage", "int16"),
+    (4, "IntStorage", "int32"),
+    (5, "LongStorage", "int64"),
+    (6, "HalfStorage", "float16"),
+    (7, "FloatStorage", "float32"),
+    (8, "DoubleStorage", "float64"),
+    (10, "ComplexFloatStorage", "complex64"),
+    (11, "ComplexDoubleStorage", "complex128"),
+    (12, "BoolStorage", "bool"),
+    (13, "BFloat16Storage", "bfloat16"),
+    (28, "uint16", "uint16"),
 ];
 
 #[derive(Clone)]
@@ -97,7 +100,7 @@ impl Pickled {
         // A storage of bytes has its tensor's dtype as a later argument.
         let mut spellings = args.iter().skip(6).chain([&class]).filter_map(|&id| pickle.text(id));
         let spelling = spellings.next().unwrap_or_default().trim_start_matches("torch.");
-        let (dtype, ..) = DTYPES
+        let (code, ..) = DTYPES
             .into_iter()
             .find(|&(_, class, dtype)| spelling == class || spelling == dtype)
             .ok_or_else(|| {
@@ -110,10 +113,11 @@ impl Pickled {
         else {
             return Err(damaged());
         };
-        let (bytes, mut within) = archive.member(&format!("data/{key}"))?;
-        within.start = within.start.saturating_add(offset.saturating_mul(dtype.size()));
-        let weight = Constant::strided(bytes, within, dtype, shape, strides);
-        archive.admit(name, weight.map_err(|_| damaged())?)
+        Strided { kind: ScalarType(code), offset, shape, strides }.read(
+            archive,
+            &format!("data/{key}"),
+            name,
+        )
     }
 
     fn at(&self, id: ObjectId) -> Self {

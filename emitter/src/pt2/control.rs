@@ -52,6 +52,9 @@ impl Importer<'_> {
             ("scan", &[body], [initial, sequences, outer]) => {
                 self.scan(b, body, initial.items(), sequences, outer)
             }
+            ("associative_scan", &[combine], [sequences, outer]) => {
+                self.associative_scan(b, combine, &values(sequences.items().to_vec())?, outer)
+            }
             ("map_impl", &[body], [sequences, outer]) => self.scan(b, body, &[], sequences, outer),
             _ => Err(unsupported!("arenite has no such higher-order operator")),
         }
@@ -128,9 +131,32 @@ impl Importer<'_> {
             &values(initial.to_vec())?,
             &values(sequences.items().to_vec())?,
             |b, carries, rows| {
-                values(self.subgraph(b, body, &[carries, rows].concat(), outer.items())?)
+                let results = self.subgraph(b, body, &[carries, rows].concat(), outer.items())?;
+                values(results.into_iter().filter(|result| *result != Arg::None).collect())
             },
         )
+    }
+
+    /// Combines the rows in order, which is the least work on one core.
+    fn associative_scan(
+        &mut self,
+        b: &mut Builder,
+        combine: &schema::Graph,
+        sequences: &[ValueId],
+        outer: &Arg,
+    ) -> Result<Vec<ValueId>> {
+        let firsts = sequences.iter().map(|&x| b.select(x, 0, 0)).collect::<Result<Vec<_>>>()?;
+        let others = sequences
+            .iter()
+            .map(|&x| b.slice(x, 0, 1, b.ty(x)?.dim(0)?))
+            .collect::<Result<Vec<_>>>()?;
+        let results = b.scan(&firsts, &others, |b, so_far, rows| {
+            Ok(values(self.subgraph(b, combine, &[so_far, rows].concat(), outer.items())?)?
+                .repeat(2))
+        })?;
+        let join =
+            |(&first, &later)| b.unsqueeze(first, 0).and_then(|first| b.cat(&[first, later], 0));
+        firsts.iter().zip(&results[firsts.len()..]).map(join).collect()
     }
 
     /// Imports a graph into the current block, for a loop's variables and then other operands.

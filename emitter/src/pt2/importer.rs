@@ -15,7 +15,7 @@ use super::schema::{self, Argument, NamedArgument};
 use super::sympy::Sizes;
 use crate::decompose::Decompositions;
 use crate::error::{Result, invalid, unsupported};
-use crate::graph::{Arg, Builder, Origin, Type, ValueId};
+use crate::graph::{Arg, Builder, Dim, Origin, Type, ValueId};
 use crate::{Error, UnsupportedNode};
 
 /// The most kinds of unsupported node that are listed.
@@ -27,6 +27,8 @@ const OFFSET: &str = "an offset in PyTorch's memory that depends on data";
 pub(super) struct Context {
     pub(super) sizes: Sizes,
     pub(super) decompositions: Decompositions,
+    /// The counts of boxes that `nms` keeps.
+    pub(super) kept_boxes: Vec<Dim>,
     /// Importing goes on past these, so that the user hears of them all at once.
     pub(super) unsupported: Vec<UnsupportedNode>,
 }
@@ -125,7 +127,7 @@ impl<'a> Importer<'a> {
     ) -> Result<()> {
         match node.target.trim_start_matches("torch.ops.") {
             // Gradients mean nothing to inference, and the types show what autocast chose.
-            "higher_order.wrap_with_set_grad_enabled" => {
+            "higher_order.wrap_with_set_grad_enabled" | "higher_order.invoke_subgraph" => {
                 return self.inline(b, &node.inputs, outputs);
             }
             "higher_order.wrap_with_autocast" => {
@@ -137,7 +139,9 @@ impl<'a> Importer<'a> {
                 return outcome;
             }
             // The export asserts this of each view whose start depends on data.
-            "_operator.ge" if self.compares_offset_with_zero(node) => {
+            "_operator.ge"
+                if self.compares_offset_with_zero(node) || self.asks_for_two_boxes(b, node) =>
+            {
                 self.bindings
                     .extend(outputs.iter().map(|(name, _)| (*name, Binding::Number(true.into()))));
                 return Ok(());
@@ -145,13 +149,7 @@ impl<'a> Importer<'a> {
             "export.access_subclass_inner_tensor.default" => {
                 return self.inner_tensor(b, &node.inputs, outputs);
             }
-            "aten.masked_select.default"
-            | "aten.nonzero.default"
-            | "aten.nonzero_numpy.default"
-            | "aten.argwhere.default"
-            | "aten.where.default"
-            | "aten.index.Tensor" => self.bound_selection(b, node, outputs)?,
-            _ => {}
+            target => self.bound_selection(b, target, node, outputs)?,
         }
         let results = outputs.iter().map(|(name, kind)| self.type_of(name, kind));
         let results = results.collect::<Result<Vec<_>>>()?;
@@ -192,7 +190,8 @@ impl<'a> Importer<'a> {
     ) -> Result<()> {
         let mut rest = inputs.iter().map(|input| &input.arg);
         let body = rest.find_map(Argument::graph).ok_or_else(|| invalid!("it has no graph"))?;
-        let mut inner = HashMap::new();
+        let (mut inner, rest) =
+            (HashMap::new(), rest.skip_while(|name| matches!(name, Argument::AsString(_))));
         for (placeholder, operand) in body.inputs.iter().zip(rest) {
             let binding = self.binding_of(b, operand)?;
             inner.extend(names(placeholder).into_iter().map(|(name, _)| (name, binding.clone())));

@@ -15,6 +15,7 @@ mod json;
 mod paths;
 mod pickle;
 mod schema;
+mod selections;
 mod signature;
 mod strides;
 mod sympy;

@@ -100,12 +100,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Follows the opcodes of protocol 2, which is what `torch.save` writes.
+    /// Follows the opcodes of protocols 2 to 5. `torch.save` writes the first, unless told otherwise.
     fn run(&mut self) -> Option<ObjectId> {
         loop {
             match self.take(1)?[0] {
                 b'.' => return self.stack.pop(),
                 0x80 => drop(self.take(1)?),
+                // The length of a frame.
+                0x95 => drop(self.take(8)?),
+                0x94 => drop(self.memo.insert(self.memo.len(), *self.stack.last()?)),
                 b'(' => self.marks.push(self.stack.len()),
                 opcode @ (b'q' | b'r') => {
                     let key = self.unsigned(if opcode == b'q' { 1 } else { 4 })?;
@@ -117,7 +120,7 @@ impl<'a> Reader<'a> {
                 }
                 b'a' => self.fill(Some(1))?,
                 b's' => self.fill(Some(2))?,
-                b'e' | b'u' => self.fill(None)?,
+                b'e' | b'u' | 0x90 => self.fill(None)?,
                 // An object's state, which no tensor needs.
                 b'b' => drop(self.stack.pop()?),
                 opcode => {
@@ -137,14 +140,26 @@ impl<'a> Reader<'a> {
             b'M' => Object::Int(self.unsigned(2)? as i64),
             b'J' => self.signed(4)?,
             0x8a => self.unsigned(1).and_then(|width| self.signed(width))?,
-            b'X' => {
-                let bytes = self.unsigned(4).and_then(|len| self.take(len))?;
+            0x8c | b'X' => {
+                let bytes = self.counted(if opcode == b'X' { 4 } else { 1 })?;
                 Object::Str(String::from_utf8_lossy(bytes).into_owned())
             }
+            b'C' => self.counted(1).map(|_| Object::Opaque)?,
+            b'B' => self.counted(4).map(|_| Object::Opaque)?,
+            0x93 => {
+                match self.pop(Some(2))?.iter().map(|id| &self.objects[id.0]).collect::<Vec<_>>()[..]
+                {
+                    // A long name could be used many times over from the memo.
+                    [Object::Str(module), Object::Str(name)] if module.len() + name.len() < 256 => {
+                        Object::Global(format!("{module}.{name}"))
+                    }
+                    _ => return None,
+                }
+            }
             b'c' => Object::Global(format!("{}.{}", self.line()?, self.line()?)),
-            b')' | b']' | b'}' => Object::Items(Vec::new()),
+            b')' | b']' | b'}' | 0x8f => Object::Items(Vec::new()),
             0x85..=0x87 => Object::Items(self.pop(Some(usize::from(opcode - 0x84)))?),
-            b't' => Object::Items(self.pop(None)?),
+            b't' | 0x91 => Object::Items(self.pop(None)?),
             b'R' | 0x81 => {
                 let (args, function) = (self.stack.pop()?, self.stack.pop()?);
                 Object::Call { function, args, items: Vec::new() }
@@ -171,6 +186,11 @@ impl<'a> Reader<'a> {
 
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         self.rest.split_off(..count)
+    }
+
+    /// Bytes, after their count in so many.
+    fn counted(&mut self, width: usize) -> Option<&'a [u8]> {
+        self.unsigned(width).and_then(|len| self.take(len))
     }
 
     fn line(&mut self) -> Option<&'a str> {
@@ -203,6 +223,15 @@ mod tests {
         let (function, args) = pickle.call(pickle.root).unwrap();
         assert_eq!((function, pickle.count(args[0])), ("builtins.range", Some(256)));
         assert!(matches!(pickle[args[1]], Object::Int(-1)));
+    }
+
+    #[test]
+    fn later_protocols_name_a_global_from_the_stack() {
+        let pickle =
+            Pickle::parse(b"\x80\x05\x95\0\0\0\0\0\0\0\0\x8c\x01a\x94\x8c\x01b\x94\x93h\x01\x85R.")
+                .unwrap();
+        let (function, args) = pickle.call(pickle.root).unwrap();
+        assert_eq!((function, pickle.text(args[0])), ("a.b", Some("b")));
     }
 
     proptest! {

@@ -110,6 +110,10 @@ pub(super) enum Argument {
     AsInts(Vec<i64>),
     AsFloat(Float),
     AsFloats(Vec<Float>),
+    AsComplex {
+        real: Float,
+        imag: Float,
+    },
     AsBool(bool),
     AsBools(Vec<bool>),
     AsString(String),
@@ -129,7 +133,6 @@ pub(super) enum Argument {
     AsPlacement(IgnoredAny),
     #[serde(
         rename = "as_custom_obj",
-        alias = "as_complex",
         alias = "as_strings",
         alias = "as_nested_tensors",
         alias = "as_int_lists",
@@ -168,17 +171,30 @@ impl TryFrom<serde_json::Value> for Float {
 
 /// The export's own numbering, which is not that of `torch.dtype`.
 #[derive(Clone, Copy, Deserialize, PartialEq)]
-pub(super) struct ScalarType(u32);
+pub(super) struct ScalarType(pub(super) u32);
 
 impl ScalarType {
+    /// Such a tensor is held as floats, with one more dimension for its two parts.
+    pub(super) fn is_complex(self) -> bool {
+        (9..=11).contains(&self.0)
+    }
+
+    /// Such a tensor is held as `int32`.
+    pub(super) fn is_uint16(self) -> bool {
+        self.0 == 28
+    }
+
+    /// The dtype that holds its elements, or their parts.
     pub(super) fn dtype(self) -> Result<DType> {
         use DType::*;
         let lacking = match self.0 {
-            code @ 1..=8 => return Ok([U8, I8, I16, I32, I64, F16, F32, F64][code as usize - 1]),
+            code @ 1..=11 => {
+                return Ok([U8, I8, I16, I32, I64, F16, F32, F64, F16, F32, F64][code as usize - 1]);
+            }
             12 => return Ok(Bool),
             13 => return Ok(BF16),
-            9..=11 => "complex",
-            28 | 34 | 35 => "uint16, uint32 or uint64",
+            28 => return Ok(I32),
+            34 | 35 => "uint32 or uint64",
             29..=33 => "float8",
             _ => "such",
         };

@@ -38,8 +38,12 @@ pub(super) fn import(
     options: &ImportOptions,
 ) -> Result<Graph> {
     let (sizes, module) = (bounds::sizes(export, &options.bounds)?, &export.graph_module);
-    let mut context =
-        Context { sizes, decompositions: Decompositions::new(), unsupported: Vec::new() };
+    let mut context = Context {
+        sizes,
+        decompositions: Decompositions::new(),
+        kept_boxes: Vec::new(),
+        unsupported: Vec::new(),
+    };
     let mut b = Builder::with_operators(options.operators);
     let trees = module.module_call_graph.first().and_then(|call| call.signature.as_ref());
     let parameters = trees.and_then(|trees| trees.forward_arg_names.clone()).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Reads the sizes of an export, which are SymPy expressions in `srepr` form.
+//! Reads the sizes of an export, which are SymPy expressions: in `srepr` form, or infix up to torch 2.5.
 
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -9,6 +9,13 @@ use crate::{Dim, Error};
 
 /// Parsing recurses.
 const MAX_DEPTH: usize = 64;
+
+/// Each infix symbol and its function, from the loosest binding to the tightest.
+const INFIX: &[&[(&str, &str)]] = &[
+    &[("+", "Add"), ("-", "Sub")],
+    &[("//", "FloorDiv"), ("*", "Mul"), ("/", "Rational")],
+    &[("**", "Pow")],
+];
 
 const OPEN: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
@@ -44,7 +51,8 @@ impl Sizes {
 
     fn parse(&mut self, text: &str) -> Result<Dim> {
         if !self.parsed.contains_key(text) {
-            let term = self.term(&mut &*text, 0);
+            let mut rest = text;
+            let term = self.infix(&mut rest, 0, 0).filter(|_| rest.is_empty());
             let term =
                 term.ok_or_else(|| Error::Damaged(format!("the size {text:?} cannot be read")))?;
             self.parsed.insert(text.to_owned(), term.into_dim(text));
@@ -52,23 +60,41 @@ impl Sizes {
         Ok(self.parsed[text].clone())
     }
 
-    /// Takes `Name(argument, ..., keyword=value)` or a literal off the front of `rest`.
+    fn infix(&self, rest: &mut &str, level: usize, depth: usize) -> Option<Term> {
+        let Some(symbols) = INFIX.get(level) else { return self.term(rest, depth + 1) };
+        let mut left = self.infix(rest, level + 1, depth)?;
+        while let Some((_, function)) = symbols.iter().find(|(symbol, _)| take(rest, symbol)) {
+            left = combine(function, &left, &self.infix(rest, level + 1, depth)?)
+                .unwrap_or(Term::UNKNOWN);
+        }
+        Some(left)
+    }
+
+    /// Takes `Name(argument, ..., keyword=value)`, a bracket or a literal off the front of `rest`.
     fn term(&self, rest: &mut &str, depth: usize) -> Option<Term> {
-        let whole = *rest;
-        let (head, tail) = rest.split_at(rest.find(['(', ')', ',']).unwrap_or(rest.len()));
-        let (head, opens) = (head.trim().trim_matches('\''), tail.strip_prefix('('));
-        *rest = opens.unwrap_or(tail);
-        if opens.is_none() {
-            return Some(self.atom(head));
+        if depth > MAX_DEPTH {
+            return None;
+        } else if take(rest, "-") {
+            let negated = self.infix(rest, INFIX.len() - 1, depth)?;
+            return combine("Mul", &Term::Exact((-1).into()), &negated);
+        } else if take(rest, "'") {
+            let quoted;
+            (quoted, *rest) = rest.split_once('\'')?;
+            return Some(self.atom(quoted));
+        }
+        let (whole, head) = (*rest, word(rest));
+        if !take(rest, "(") {
+            return (!head.is_empty()).then(|| self.atom(head));
         }
         let mut args = Vec::new();
-        while !rest.starts_with(')') {
-            let is_keyword = rest.split(['(', ')', ',']).next()?.contains('=');
-            let arg = self.term(rest, Some(depth + 1).filter(|&depth| depth <= MAX_DEPTH)?)?;
+        while !take(rest, ")") {
+            let mut ahead = *rest;
+            let is_keyword = !word(&mut ahead).is_empty() && take(&mut ahead, "=");
+            *rest = if is_keyword { ahead } else { rest };
+            let arg = self.infix(rest, 0, depth)?;
             args.extend((!is_keyword).then_some(arg));
-            *rest = rest.strip_prefix(',').or(rest.starts_with(')').then_some(*rest))?;
+            (take(rest, ",") || rest.starts_with(')')).then_some(())?;
         }
-        *rest = &rest[1..];
         Some(apply(head, args, &whole[..whole.len() - rest.len()]))
     }
 
@@ -79,6 +105,18 @@ impl Sizes {
             _ => Term::Exact(Dim::dynamic(text, self.ranges.get(text).cloned().unwrap_or(OPEN))),
         }
     }
+}
+
+fn take(rest: &mut &str, symbol: &str) -> bool {
+    *rest = rest.trim_start();
+    rest.strip_prefix(symbol).map(|after| *rest = after).is_some()
+}
+
+fn word<'t>(rest: &mut &'t str) -> &'t str {
+    let end = rest.find(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter));
+    let word;
+    (word, *rest) = rest.split_at(end.unwrap_or(rest.len()));
+    word
 }
 
 /// The value of a size where each symbol has a large value of its own, which its name decides.
@@ -98,7 +136,7 @@ fn apply(function: &str, mut args: Vec<Term>, text: &str) -> Term {
         Term::Exact(Term::Between(round(low), round(high)).into_dim(text.trim()))
     };
     match (function, &args[..]) {
-        ("Symbol" | "Integer" | "Float" | "ToFloat" | "Identity", [_]) => args.remove(0),
+        ("" | "Symbol" | "Integer" | "Float" | "ToFloat" | "Identity", [_]) => args.remove(0),
         ("floor" | "FloorToInt", [x]) => round(x, f64::floor),
         ("ceiling" | "CeilToInt", [x]) => round(x, f64::ceil),
         ("TruncToInt", [x]) => round(x, f64::trunc),
@@ -121,6 +159,7 @@ fn combine(function: &str, a: &Term, b: &Term) -> Option<Term> {
     let (a, b) = (a.bounds(), b.bounds());
     let monotonic: fn(f64, f64) -> f64 = match function {
         "Add" => |a, b| a + b,
+        "Sub" => |a, b| a - b,
         "Mul" => |a, b| if a == 0.0 || b == 0.0 { 0.0 } else { a * b },
         "Max" => f64::max,
         "Min" => f64::min,
@@ -139,6 +178,7 @@ fn combine(function: &str, a: &Term, b: &Term) -> Option<Term> {
 fn combine_exactly(function: &str, a: &Dim, b: &Dim) -> Option<Dim> {
     Some(match function {
         "Add" => a.clone() + b.clone(),
+        "Sub" => a.clone() - b.clone(),
         "Mul" => a.clone() * b.clone(),
         "Max" => a.greater(b),
         "Min" => a.lesser(b),
@@ -200,6 +240,14 @@ mod tests {
     fn a_size_computed_in_floats_keeps_its_bounds() {
         let scaled = parse("TruncToInt(Mul(Float('1.5', precision=53), ToFloat($)))");
         assert_eq!(scaled.unwrap().range(), 3..=18);
+    }
+
+    #[test]
+    fn infix_sizes_mean_the_same() {
+        let n = parse("$").unwrap();
+        assert_eq!(parse("3*s0 - 1").unwrap(), n.clone() * 3 - 1);
+        assert_eq!(parse("-s0**2 + 200").unwrap(), Dim::from(200) - n.clone() * n.clone());
+        assert_eq!(parse("Max(1, ((s0 + 1)//2))").unwrap(), (n + 1).floor_div(&2.into()));
     }
 
     #[test]

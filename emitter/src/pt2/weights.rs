@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use arenite_runtime::DType;
+
 use super::archive::Archive;
 use super::checkpoint::{Pickled, Stored, on_meta_device};
 use super::json;
-use super::schema::{Payload, PayloadConfig, SymInt, TensorMeta};
+use super::schema::{Payload, PayloadConfig, ScalarType, SymInt, TensorMeta};
 use crate::error::Result;
 use crate::{Constant, Error};
 
@@ -26,11 +28,12 @@ enum Source {
 
 impl<'a> Weights<'a> {
     pub(super) fn new(archive: &'a Archive) -> Result<Self> {
-        let mut sources = HashMap::new();
+        let (mut sources, model) = (HashMap::new(), &archive.model);
         for (folder, flat) in KINDS {
-            let checkpoints = [format!("data/{folder}/model.pt"), flat.to_owned()];
+            let checkpoints = [format!("data/{folder}/{model}.pt"), flat.to_owned()];
             let Some(path) = checkpoints.iter().find(|path| archive.contains(path)) else {
-                let listing = archive.read(&format!("data/{folder}/model_{folder}_config.json"))?;
+                let listing =
+                    archive.read(&format!("data/{folder}/{model}_{folder}_config.json"))?;
                 let payloads = json::parse::<PayloadConfig>(&listing)?.config.into_iter();
                 sources.extend(
                     payloads.map(|(name, payload)| (name, Source::File { folder, payload })),
@@ -71,11 +74,41 @@ impl<'a> Weights<'a> {
         };
         let shape = meta.sizes.iter().map(count).collect::<Result<_>>()?;
         let strides = meta.strides.iter().map(count).collect::<Result<_>>()?;
-        let (dtype, (storage, mut within)) = (meta.dtype.dtype()?, self.archive.member(path)?);
-        within.start =
-            within.start.saturating_add(count(&meta.storage_offset)?.saturating_mul(dtype.size()));
-        let weight = Constant::strided(storage, within, dtype, shape, strides);
-        self.archive.admit(name, weight.map_err(|_| damaged(name, "is larger than its data"))?)
+        let strided =
+            Strided { kind: meta.dtype, offset: count(&meta.storage_offset)?, shape, strides };
+        strided.read(self.archive, path, name)
+    }
+}
+
+/// How a weight lies in its storage, counted in elements.
+pub(super) struct Strided {
+    pub(super) kind: ScalarType,
+    pub(super) offset: usize,
+    pub(super) shape: Vec<usize>,
+    pub(super) strides: Vec<usize>,
+}
+
+impl Strided {
+    pub(super) fn read(mut self, archive: &Archive, path: &str, name: &str) -> Result<Constant> {
+        if self.kind.is_complex() {
+            self.strides
+                .iter_mut()
+                .chain([&mut self.offset])
+                .for_each(|count| *count = count.saturating_mul(2));
+            self.shape.push(2);
+            self.strides.push(1);
+        }
+        let dtype = if self.kind.is_uint16() { DType::I16 } else { self.kind.dtype()? };
+        let (storage, mut within) = archive.member(path)?;
+        within.start = within.start.saturating_add(self.offset.saturating_mul(dtype.size()));
+        let weight = Constant::strided(storage, within, dtype, self.shape, self.strides);
+        let weight =
+            archive.admit(name, weight.map_err(|_| damaged(name, "is larger than its data"))?)?;
+        if !self.kind.is_uint16() {
+            return Ok(weight);
+        }
+        let values = weight.to_vec::<i16>()?.into_iter().map(|value| value.cast_unsigned().into());
+        Constant::of_integers(DType::I32, weight.shape(), values)
     }
 }
 

@@ -9,6 +9,7 @@
 
 mod conv;
 mod depthwise;
+pub(crate) mod fft;
 mod gemm;
 pub(crate) mod int8;
 mod matmul;

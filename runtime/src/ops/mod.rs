@@ -72,6 +72,7 @@ mod pad;
 mod pooling;
 mod quantize;
 mod quantized_weights;
+mod random;
 mod rearrange;
 mod reduce;
 mod resample;
@@ -104,6 +105,8 @@ pub mod nop;
 pub mod primitive;
 #[doc(hidden)]
 pub mod quantized;
+#[doc(hidden)]
+pub mod spectrum;
 
 /// Every operator that arenite has.
 pub static ALL: crate::OperatorSet<'static> = &[
@@ -135,6 +138,7 @@ pub static ALL: crate::OperatorSet<'static> = &[
     quantize::ALL,
     quantized::ALL,
     quantized_weights::ALL,
+    random::ALL,
     rearrange::ALL,
     reduce::ALL,
     resample::ALL,
@@ -144,6 +148,7 @@ pub static ALL: crate::OperatorSet<'static> = &[
     signal::ALL,
     slice::ALL,
     sort::ALL,
+    spectrum::ALL,
 ];
 
 #[cfg(test)]

@@ -91,7 +91,11 @@ impl Builder {
         }
         let origin = self.origin.clone();
         self.scopes_opened += 1;
-        self.scopes.push(Scope { serial: self.scopes_opened, ..Scope::default() });
+        self.scopes.push(Scope {
+            serial: self.scopes_opened,
+            is_loop: !variables.is_empty(),
+            ..Scope::default()
+        });
         variables.iter().for_each(|&variable| self.define(variable, None));
         let results = build(self).and_then(|results| {
             results.iter().flat_map(Arg::values).try_for_each(|value| self.check_visible(value))?;

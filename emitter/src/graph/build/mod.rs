@@ -5,6 +5,7 @@ mod control;
 mod overloads;
 mod pointwise;
 mod quantized;
+mod random;
 mod rewrite;
 mod shaping;
 mod sizes;
@@ -45,11 +46,13 @@ pub struct Builder {
     /// By value, where it was made. Constants and inputs have no entry, and are seen everywhere.
     homes: HashMap<ValueId, Home>,
     origin: Arc<Origin>,
+    generator: Option<random::Generator>,
 }
 
 #[derive(Default)]
 struct Scope {
     serial: usize,
+    is_loop: bool,
     nodes: Vec<Node>,
     sizes: HashMap<Dim, SizeSource>,
 }
@@ -89,6 +92,7 @@ impl Builder {
             scopes_opened: 0,
             homes: HashMap::new(),
             origin: Arc::default(),
+            generator: None,
         }
     }
 
@@ -140,6 +144,7 @@ impl Builder {
 
     /// The finished graph.
     pub fn finish(mut self) -> Result<Graph> {
+        self.advance_generator()?;
         self.graph.results().try_for_each(|value| self.check_visible(value))?;
         self.graph
             .inputs

@@ -151,6 +151,18 @@ impl Builder {
         self.view(x, (0..rank).map(|at| if at == axis { length.clone() } else { 1.into() }))
     }
 
+    /// Adds so many zeros before and after, along `dim`.
+    pub(crate) fn pad(&mut self, x: ValueId, dim: i64, sides: [Dim; 2]) -> Result<ValueId> {
+        if sides.iter().all(|side| side.is(0)) {
+            return Ok(x);
+        }
+        let mut ty = self.ty(x)?;
+        let axis = ty.axis(dim)?;
+        ty.dims[axis] = sides.iter().cloned().fold(ty.dim(dim)?, |size, side| size + side);
+        let amounts = Vec::from_iter((2 * axis + 2..2 * ty.rank()).map(|_| 0.into()).chain(sides));
+        self.call("constant_pad_nd", args![x, amounts, 0], ty)
+    }
+
     pub(crate) fn flip(&mut self, x: ValueId, dims: &[i64]) -> Result<ValueId> {
         self.call("flip", args![x, dims], self.ty(x)?)
     }

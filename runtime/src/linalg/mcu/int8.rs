@@ -9,7 +9,7 @@ use super::scaling::Scaling;
 use super::sweep::Strip;
 use super::{Result, Sweep};
 use crate::memory::Stream;
-use crate::simd::quads::{self, BLOCK, Offsets, PIXELS, Quad, Rectangle, Staged, Sums, Taps};
+use crate::simd::quads::{self, BLOCK, Offsets, PIXELS, Quad, ROOM, Rectangle, Staged, Sums, Taps};
 
 /// The words of scratch with which a dense layer takes several pixels at a time, given the products in
 /// each output, and whether its input has its channels last and a multiple of four of them.
@@ -171,7 +171,6 @@ impl<S: Scaling> Layer<'_, S> {
 
     /// The weights are `[groups, taps]`. It takes as many pixels at once as it has room for the sums of.
     pub(crate) fn depthwise(&self, stream: &mut Stream<'_, i8, i8>) -> Result {
-        const ROOM: usize = PIXELS * BLOCK / 4;
         let (kernel, outputs) = ([self.sweep.width.kernel, self.sweep.taps()], self.sweep.outputs);
         let (groups, sums) = (outputs.div_ceil(4), &mut [[0; 4]; ROOM + 1]);
         self.sweep.for_each_strip(&mut |strip| {

@@ -28,6 +28,10 @@ use crate::fixed::Fraction;
 /// How many outputs of a pixel are summed before they are scaled. Their sums are on the stack.
 pub(crate) const BLOCK: usize = 32;
 
+/// The groups of sums that a depthwise layer has room for, of one pixel or several. A core that does more
+/// in an instruction needs more, for its calls to cost as little.
+pub(crate) const ROOM: usize = if cfg!(cortex_m_helium) { 64 } else { PIXELS * BLOCK / 4 };
+
 /// A block's sums, in groups of four.
 pub(crate) type Sums = [[i32; 4]; BLOCK / 4];
 
@@ -47,7 +51,7 @@ impl Tile<'_> {
         let (last_pixel, last_group) = (self.pixels.wrapping_sub(1), self.groups.wrapping_sub(1));
         let last = |step: usize| last_pixel as u64 * step as u64 + last_group as u64;
         assert!(
-            last_pixel < BLOCK
+            last_pixel < ROOM
                 && last_group < table
                 && last(self.sums.1) < self.sums.0.len() as u64
                 && last(self.out.1) < self.out.0.len() as u64
@@ -226,10 +230,9 @@ impl Rectangle {
         [pixels, groups]: [usize; 2],
         sums: usize,
     ) -> bool {
-        const MOST: usize = size_of::<[Sums; 4]>() / 16;
         let last = || (pixels - 1).checked_mul(self.advance)?.checked_add(walk.reach + 4 * groups);
-        (1..=MOST).contains(&pixels)
-            && (1..=MOST).contains(&groups)
+        (1..=ROOM).contains(&pixels)
+            && (1..=ROOM).contains(&groups)
             && pixels * groups <= sums
             && last().is_some_and(|end| end <= input.len())
             && self.kernel[1].checked_mul(groups).is_some_and(|len| len <= weights.len())

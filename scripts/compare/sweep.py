@@ -1,0 +1,101 @@
+"""Exports samples of every operator in PyTorch's OpInfo database, and counts those that run right.
+
+Usage: sweep.py write DIR [DTYPE [NAME...]]      (needs torch and expecttest)
+       sweep.py check DIR ARENITE [FLAG...]
+
+`write` makes a folder for each operator that PyTorch can export, with a few samples in one graph.
+`check` runs each, prints those that are refused or wrong, and then the counts.
+"""
+
+from __future__ import annotations
+
+import random
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SAMPLES = 3
+MOST_ELEMENTS = 2000
+# Their results are not a function of their arguments.
+UNREPEATABLE = (
+    *("empty", "rand", "dropout", "normal", "uniform", "bernoulli", "multinomial", "exponential"),
+    *("cauchy", "geometric", "rrelu", "fractional", "lowrank", "resize"),
+)
+
+
+def write_operator(info: Any, dtype: Any, folder: Path) -> None:
+    import torch
+    from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+    def real(x: torch.Tensor) -> torch.Tensor:
+        return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
+
+    class Samples(torch.nn.Module):
+        def __init__(self, samples: list[Any]) -> None:
+            super().__init__()
+            self.leaves, self.tree = tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
+
+        def inputs(self) -> tuple[torch.Tensor, ...]:
+            return tuple(real(x).contiguous().clone() for x in self.leaves if torch.is_tensor(x))
+
+        def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+            given = iter(tensors)
+
+            def take(leaf: torch.Tensor) -> torch.Tensor:
+                return torch.view_as_complex(next(given)) if leaf.is_complex() else next(given)
+
+            leaves = [take(leaf) if torch.is_tensor(leaf) else leaf for leaf in self.leaves]
+            samples = tree_unflatten(leaves, self.tree)
+            results = [info.op(first, *args, **kwargs) for first, args, kwargs in samples]
+            return [real(y) for y in tree_leaves(results)]
+
+    torch.manual_seed(0)
+    samples = list(info.sample_inputs("cpu", dtype))
+    random.Random(0).shuffle(samples)
+    small = [s for s in samples if all(x.numel() <= MOST_ELEMENTS for x in Samples([s]).inputs())]
+    module = Samples(small[:SAMPLES])
+    arrays = {f"call0.in{i}": x.numpy() for i, x in enumerate(module.inputs())}
+    outputs = module(*module.inputs())
+    arrays |= {f"call0.out{i}": y.detach().resolve_neg().numpy() for i, y in enumerate(outputs)}
+    program = torch.export.export(module, module.inputs())
+    folder.mkdir(parents=True, exist_ok=True)
+    torch.export.save(program, folder / "model.pt2")
+    np.savez(folder / "calls.npz", **arrays)
+
+
+def write(root: Path, dtype_name: str = "float32", *names: str) -> None:
+    import torch
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    dtype = getattr(torch, dtype_name)
+    for info in op_db:
+        is_wanted = info.name in names if names else not any(w in info.name for w in UNREPEATABLE)
+        if is_wanted and dtype in info.supported_dtypes("cpu"):
+            try:
+                write_operator(info, dtype, root / f"{info.full_name}.{dtype_name}")
+            except Exception as error:
+                print(f"{info.full_name}: PyTorch cannot export it: {type(error).__name__}")
+
+
+def check(root: Path, arenite: str, *flags: str) -> None:
+    counts: Counter[str] = Counter()
+    for folder in sorted(path.parent for path in root.glob("*/calls.npz")):
+        files = [folder / "model.pt2", "--calls", folder / "calls.npz", "--rtol", "1e-3"]
+        done = subprocess.run([arenite, "run", *files, *flags], capture_output=True, text=True)
+        said = " ".join((done.stderr or done.stdout).split())
+        is_refused = "cannot compile" in said or "upper bound" in said
+        verdict = "right" if done.returncode == 0 else "refused" if is_refused else "wrong"
+        counts[verdict] += 1
+        if verdict != "right":
+            print(f"{folder.name}: {verdict}: {said[:300]}")
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3 or sys.argv[1] not in ("write", "check"):
+        sys.exit(__doc__)
+    (write if sys.argv[1] == "write" else check)(Path(sys.argv[2]), *sys.argv[3:])
