@@ -43,7 +43,8 @@ COLUMNS = {
     "tables": "Tables",
     "stack": "Stack",
     "instructions": "Instructions, M4",
-    "rv32_instructions": "Instructions, RV32",
+    "m55_instructions": "M55",
+    "rv32_instructions": "RV32",
 }
 # What the manual promises. No budget is ever above these.
 PROMISES = {
@@ -106,7 +107,7 @@ def flash(binary: Path) -> dict[str, int]:
 
 
 def measure() -> Figures:
-    rv32, present = replay("riscv32"), replay("cortex-m4")
+    rv32, m55, present = replay("riscv32"), replay("cortex-m55"), replay("cortex-m4")
     cargo("cortex-m4", "build", "--bin", "interpreter")
     sections = flash(M4_BINARIES / "interpreter")
     figures = {"interpreter": {"code": sum(sections.values()) - sections[".vector_table"]}}
@@ -115,6 +116,7 @@ def measure() -> Figures:
         data = row["program"] + row["recordings"]
         row["code"] = sum(flash(M4_BINARIES / "cortex-m4").values()) - data
         row["rv32_instructions"] = rv32[name]["instructions"]
+        row["m55_instructions"] = m55[name]["instructions"]
         figures[name] = {column: row[column] for column in COLUMNS}
         if name in PROMISES:
             replay("cortex-m4", models=name)
@@ -166,7 +168,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--write", action="store_true", help="renew the budgets and the manual")
     renew = parser.parse_args().write
-    print(cargo("kernels", "run"), flush=True)
+    for target in ("thumbv7em-none-eabihf", "thumbv8m.main-none-eabihf"):
+        print(cargo("kernels", "run", "--target", target), flush=True)
     figures = measure()
     print(table(figures))
     if renew:

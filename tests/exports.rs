@@ -274,16 +274,63 @@ fn a_list_of_slices_takes_no_negative_index() {
     }
 }
 
+/// For a case that stock ExecuTorch has no operators for.
+fn own_sessions(case: &str) -> impl Iterator<Item = Session> {
+    let core = fs::read(fixture(&format!("exports/{case}/core.pt2")));
+    [export(case)].into_iter().chain(core).flat_map(|export| {
+        let graph = import(export, &[]).unwrap();
+        [Target::Portable, Target::Host, Target::Mcu].map(|target| {
+            let mut options = Options::default();
+            options.target = target;
+            let program = compile([("forward", graph.clone())], &options).unwrap().to_bytes();
+            Session::new(Bytes::copy_of(&program).unwrap().into(), None).unwrap()
+        })
+    })
+}
+
+fn gives_pytorchs_answers_on_our_runtime(case: &str) {
+    let calls = Calls::read(fixture(&format!("exports/{case}/calls.npz"))).unwrap();
+    for (nth, mut session) in own_sessions(case).enumerate() {
+        for call in &calls {
+            let differences = Tolerance::default().compare_all(&session.call(call).unwrap(), &call.recorded);
+            assert_eq!(differences, [], "{case} {nth}");
+        }
+    }
+}
+
 #[test]
 fn memory_formats_nans_and_narrow_sums_are_as_in_pytorch() {
-    let graph = import(export("corners"), &[]).unwrap();
-    let calls = Calls::read(fixture("exports/corners/calls.npz")).unwrap();
-    for target in [Target::Portable, Target::Host, Target::Mcu] {
-        let mut options = Options::default();
-        options.target = target;
-        let program = compile([("forward", graph.clone())], &options).unwrap().to_bytes();
-        let mut session = Session::new(Bytes::copy_of(&program).unwrap().into(), None).unwrap();
-        let outputs = session.call(&calls[0]).unwrap();
-        assert_eq!(Tolerance::default().compare_all(&outputs, &calls[0].recorded), []);
+    gives_pytorchs_answers_on_our_runtime("corners");
+}
+
+#[test]
+fn transforms_of_any_length_and_complex_arithmetic_give_pytorchs_answers() {
+    ["transforms", "spectrogram", "complex_numbers", "complex_writes"].into_iter().for_each(gives_pytorchs_answers_on_our_runtime);
+}
+
+#[test]
+fn boxes_and_labels_give_pytorchs_answers_however_few_are_kept() {
+    ["boxes", "labels"].into_iter().for_each(gives_pytorchs_answers_on_our_runtime);
+}
+
+#[test]
+fn rarer_dtypes_and_control_flow_give_pytorchs_answers() {
+    ["rare_dtypes", "rare_control"].into_iter().for_each(gives_pytorchs_answers_on_our_runtime);
+}
+
+#[test]
+fn samples_have_their_distribution_and_repeat_only_after_a_reset() {
+    let call = Call::new([Array::new(&[4], &[0.0_f32, 1.0, 3.0, 0.0]).unwrap(), ones(&[4000])]);
+    for mut session in own_sessions("samples") {
+        let first = session.call(&call).unwrap();
+        let means = first[0].tensor().data::<f32>().unwrap().to_vec();
+        for (mean, expected) in means.iter().zip([0.5, 0.25, 0.0, 1.0, 1.75, 1.5, 0.3, 4.5]) {
+            assert!((mean - expected).abs() < 0.1, "{means:?}");
+        }
+        assert_ne!(session.call(&call).unwrap(), first);
+        session.model_mut().reset().unwrap();
+        assert_eq!(session.call(&call).unwrap(), first);
+        let error = session.call(&Call::new([filled(&[4], 0.0), ones(&[4000])])).unwrap_err();
+        assert!(error.to_string().contains("not all zero"), "{error}");
     }
 }

@@ -19,9 +19,9 @@ pub enum Error {
     #[error("the export is damaged ({0}); save or copy it again")]
     Damaged(String),
     #[error(
-        "the model uses what arenite cannot compile:{}\nrewrite those parts, or try \
-         `run_decompositions()` on the export before saving it",
-        .0.iter().map(|node| format!("\n  {node}")).collect::<String>()
+        "the model uses what arenite cannot compile:{}\nrewrite those parts{}",
+        .0.iter().map(|node| format!("\n  {node}")).collect::<String>(),
+        crate::decompose::advice(.0)
     )]
     UnsupportedNodes(Vec<UnsupportedNode>),
     #[error("the .tflite is damaged ({0}); convert or copy it again")]

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use arenite::Embedding;
-use arenite::emitter::{Bank, Target};
+use arenite::emitter::{Bank, Stream, Target};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut state = Bank::new("state", 64);
@@ -15,6 +15,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     embedding.ram_bytes = Some(10 * 1024);
     embedding.spare_percent = 10;
     embedding.build("digits.rs");
+
+    let mut stripes = Embedding::new("../models/stripes.pt2");
+    stripes.options.stream = Some(Stream::Feed { axis: 2, rows: 2 });
+    stripes.build("stripes.rs");
+    Embedding::new("../models/whistles.pt2").build("whistles.rs");
 
     // What `update` pretends to have downloaded.
     let save = |embedding: &Embedding, file| -> Result<(), Box<dyn Error>> {

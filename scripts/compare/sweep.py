@@ -4,11 +4,13 @@ Usage: sweep.py write DIR [DTYPE [NAME...]]      (needs torch and expecttest)
        sweep.py check DIR ARENITE [FLAG...]
 
 `write` makes a folder for each operator that PyTorch can export, with a few samples in one graph.
-`check` runs each, prints those that are refused or wrong, and then the counts.
+`check` runs each, prints those that are refused or wrong, and then the counts. With DECOMPOSE set, it
+also tries each refused one after `run_decompositions()`.
 """
 
 from __future__ import annotations
 
+import os
 import random
 import subprocess
 import sys
@@ -81,17 +83,34 @@ def write(root: Path, dtype_name: str = "float32", *names: str) -> None:
                 print(f"{info.full_name}: PyTorch cannot export it: {type(error).__name__}")
 
 
+def judge(arenite: str, export: Path, flags: tuple[str, ...]) -> tuple[str, str]:
+    command = [arenite, "run", str(export), "--calls", str(export.with_name("calls.npz"))]
+    done = subprocess.run([*command, "--rtol", "1e-3", *flags], capture_output=True, text=True)
+    said = " ".join((done.stderr or done.stdout).split())
+    return {0: "right", 1: "wrong"}.get(done.returncode, "refused"), said
+
+
+def decomposed(export: Path) -> Path:
+    import torch
+
+    try:
+        core = torch.export.load(export).run_decompositions()
+        torch.export.save(core, export.with_name("core.pt2"))
+    except Exception:
+        return export
+    return export.with_name("core.pt2")
+
+
 def check(root: Path, arenite: str, *flags: str) -> None:
     counts: Counter[str] = Counter()
-    for folder in sorted(path.parent for path in root.glob("*/calls.npz")):
-        files = [folder / "model.pt2", "--calls", folder / "calls.npz", "--rtol", "1e-3"]
-        done = subprocess.run([arenite, "run", *files, *flags], capture_output=True, text=True)
-        said = " ".join((done.stderr or done.stdout).split())
-        is_refused = "cannot compile" in said or "upper bound" in said
-        verdict = "right" if done.returncode == 0 else "refused" if is_refused else "wrong"
+    for export in sorted(root.glob("*/model.pt2")):
+        verdict, said = judge(arenite, export, flags)
+        is_retried = verdict == "refused" and "DECOMPOSE" in os.environ
+        if is_retried and judge(arenite, decomposed(export), flags)[0] == "right":
+            verdict = "right once decomposed"
         counts[verdict] += 1
         if verdict != "right":
-            print(f"{folder.name}: {verdict}: {said[:300]}")
+            print(f"{export.parent.name}: {verdict}: {said[:300]}", flush=True)
     print(dict(counts))
 
 

@@ -36,7 +36,7 @@ fn the_same_export_gives_the_same_bytes_under_any_name() {
 #[test]
 fn every_unsupported_operator_is_listed_with_its_node() {
     Folder::with(&["pt2_unsupported"]).refuses(COMPILE).saying(&[
-        "aten.fft_rfft.default (node \"fft_rfft\")",
+        "aten.linalg_det.default (node \"linalg_det\")",
         "aten.linalg_eigvalsh.default (node \"linalg_eigvalsh\")",
     ]);
 }

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,31 @@ class Rounded(nn.Module):
         return torch.cat([self.round(y).flatten() for y in results])
 
 
+class Spectral(nn.Module):
+    """Each transform, a bank of filters, and a random number that changes no answer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("bank", torch.rand(32, 33).triu().tril(2))
+
+    def forward(self, image: Tensor) -> Tensor:
+        window = torch.hann_window(64)
+        spectrum = torch.stft(image.flatten() / 16, 64, 48, window=window, return_complex=True)
+        mel = self.bank @ spectrum.abs().square()
+        mixed = torch.fft.irfft(spectrum, dim=0).sum() + torch.fft.fft(image).abs().mean()
+        return mel + mixed + torch.rand(1).floor()
+
+
+def write_stream(folder: Path, module: nn.Module, signal: Tensor, flag: str, step: int) -> None:
+    """Gives a signal's rows a few at a time. Only the last call has a recorded answer."""
+    if folder.exists():
+        return
+    write(folder, module, [signal], 1e-4, ["mcu"], [flag, f"2={step}"])
+    calls = {f"call{i}.in0": rows.numpy() for i, rows in enumerate(signal.split(step, 2))}
+    calls[f"call{len(calls) - 1}.out0"] = module(signal).numpy()
+    np.savez_compressed(folder / "calls.npz", **calls)
+
+
 def quantized(module: nn.Module, images: list[Tensor]) -> tuple[nn.Module, float]:
     """The module in int8, and the step between its outputs."""
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True)
@@ -117,7 +143,12 @@ def quantized(module: nn.Module, images: list[Tensor]) -> tuple[nn.Module, float
 
 
 def write(
-    folder: Path, module: nn.Module, images: list[Tensor], atol: float, targets: list[str]
+    folder: Path,
+    module: nn.Module,
+    images: list[Tensor],
+    atol: float,
+    targets: list[str],
+    flags: Sequence[str] = (),
 ) -> None:
     if folder.exists():
         return
@@ -135,13 +166,13 @@ def write(
             for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
                 node.meta.pop("stack_trace", None)
         torch.export.save(program, export.name)
-        compile_into(folder, Path(export.name), targets)
+        compile_into(folder, Path(export.name), targets, flags)
 
 
-def compile_into(folder: Path, source: Path, targets: list[str]) -> None:
+def compile_into(folder: Path, source: Path, targets: list[str], flags: Sequence[str] = ()) -> None:
     for target in targets:
         budget = ["--ram", "min"] if folder.name.endswith("chain") else []
-        options = ["-o", str(folder / f"{target}.pte"), "--target", target, *budget]
+        options = ["-o", str(folder / f"{target}.pte"), "--target", target, *budget, *flags]
         subprocess.run([sys.argv[1], "compile", source, *options], check=True)
 
 
@@ -161,6 +192,11 @@ def main() -> None:
     write(root / "float_chain", chain, images, 1e-4, ["mcu"])
     module, step = quantized(chain, images)
     write(root / "int8_chain", module, images, 1.1 * step, ["mcu"])
+    write(root / "spectral", Spectral(), images, 1e-3, ["mcu"])
+    padded = [nn.Conv2d(3, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 4, 3, padding=1)]
+    wide = nn.Sequential(padded[0], nn.Upsample(scale_factor=2), padded[2], nn.AdaptiveAvgPool2d(1))
+    write_stream(root / "feed", wide, images[0], "--feed", 3)
+    write_stream(root / "slide", nn.Sequential(*padded), images[0], "--slide", 2)
     for name in TFLITE_CASES:
         targets = ["host", "mcu"] if name == "layers_int8" else ["mcu"]
         if not (folder := root / f"tflite_{name}").exists():

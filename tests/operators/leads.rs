@@ -62,6 +62,7 @@ pub(crate) fn noise(dtype: DType, shape: &[usize], scale: f64) -> Arg {
 fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
     let has = |name| operator.parameters().any(|parameter| parameter.name == name);
     let is = |kind| operator.name().contains(kind);
+    let is_integer = is("int8") || is("fixed");
     let Sizes { batch, inputs, axes: [down, across], .. } = *sizes;
     let (is_dense, planar) = (is("linear") || has("planar"), has("planar") && sizes.planar);
     let outputs = if is_dense { sizes.outputs } else { inputs };
@@ -81,9 +82,9 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
             down[1] * across[1],
         ),
     };
-    let dtype = |is_integer| if is_integer { DType::I8 } else { DType::F32 };
+    let dtype = |is_whole| if is_whole { DType::I8 } else { DType::F32 };
     let (groups, quads) = (outputs.div_ceil(4), (taps * inputs).div_ceil(4));
-    let weights = match (is("int8"), is_dense) {
+    let weights = match (is_integer, is_dense) {
         (true, true) => 16 * groups * quads,
         (true, false) => 4 * groups * taps,
         (false, true) => outputs * taps * inputs,
@@ -92,11 +93,16 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
     let scratch = ops::mcu::scratch_len(taps * inputs, !planar && inputs.is_multiple_of(4));
     let list = |nth: usize| Arg::ints([down[nth] as i64, across[nth] as i64]);
     let arg = |name| match name {
-        "input" => noise(dtype(is("int8") || is("_dequantize")), &input, 127.0),
-        "out" => Arg::Tensor(Array::junk(dtype(is("int8") || is("_quantize")), &out)),
+        "input" => noise(dtype(is_integer || is("_dequantize")), &input, 127.0),
+        "out" => Arg::Tensor(Array::junk(dtype(is_integer || is("_quantize")), &out)),
         "scratch" => Arg::Tensor(Array::junk(DType::I32, &[scratch * usize::from(sizes.staged)])),
-        "weight" => noise(dtype(is("int8")), &[weights], 127.0),
+        "weight" => noise(dtype(is_integer), &[weights], 127.0),
         "bias" => noise(DType::F32, &[outputs], 1.0),
+        "rescale" if is("fixed") => {
+            let row = [7, -7, 90, 0, 1 << 30, 3 << 29, 5 << 28, 1 << 30, i64::from(i32::from_le_bytes([0xF7; 4]))];
+            Arg::Tensor(Array::from_fn(DType::I32, &[groups, 9], |at| Scalar::Int(row[at % 9])))
+        }
+        "fractions" => Arg::Number(Scalar::Bool(false)),
         "rescale" => noise(DType::F32, &[groups, 2, 4], 0.002),
         "kernel_size" => list(1),
         "stride" => list(2),

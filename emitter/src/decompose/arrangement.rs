@@ -22,6 +22,28 @@ pub(super) const ALL: &[Decomposition] = &[
             _ => b.at_least(part, 2).and_then(|matrix| b.unsqueeze(matrix, 2)),
         })
     }),
+    one("column_stack", |b, c| {
+        join(b, c, 1, |b, part| if b.ty(part)?.rank() < 2 { b.along(part, 0, 2) } else { Ok(part) })
+    }),
+    one("block_diag", |b, c| {
+        let (result, mut before, mut rows) = (c.result()?, Dim::from(0), Vec::new());
+        for block in c.tensors("tensors")? {
+            let block = b.at_least(block, 2).and_then(|block| b.cast(block, result.dtype))?;
+            let end = before.clone() + b.ty(block)?.dim(1)?;
+            rows.push(b.pad(block, 1, [std::mem::replace(&mut before, end.clone()), result.dim(1)? - end])?);
+        }
+        b.cat(&rows, 0)
+    }),
+    one("cartesian_prod", |b, c| {
+        let vectors = c.tensors("tensors")?;
+        let lines = vectors.iter().enumerate().map(|(axis, &vector)| b.along(vector, axis, vectors.len()));
+        let grids = lines.collect::<Result<Vec<_>>>().and_then(|lines| b.broadcast_all(&lines))?;
+        b.stack(&grids, -1).and_then(|all| b.view(all, c.result()?.dims))
+    }),
+    one("diagflat", |b, c| {
+        let flat = c.with_input(b.flatten(c.input()?)?);
+        diag_embed(b, &flat, c.int_or("offset", 0)?)
+    }),
     many("meshgrid", meshgrid).aliasing(OfEachTensor),
     many("broadcast_tensors", |b, c| b.broadcast_all(&c.tensors("tensors")?))
         .aliasing(OfEachTensor),

@@ -14,11 +14,11 @@ use crate::graph::{Arg, Builder, Constant, Node, TensorType, ValueId};
 const MOVEMENTS: &str = "alias detach lift_fresh positive resolve_neg clone view _unsafe_view view_as \
     unsqueeze unflatten squeeze reshape reshape_as flatten ravel expand expand_as broadcast_to permute \
     movedim moveaxis transpose swapdims swapaxes select slice narrow split split_with_sizes chunk \
-    tensor_split unbind flip index_select promote_types _assert_tensor_metadata sym_size";
+    tensor_split unbind flip promote_types _assert_tensor_metadata sym_size";
 
 /// These are linear in all of their [`OPERANDS`] together, and so work on each part alone.
 const LINEAR: &str = "add sub rsub neg sum mean cumsum diff trace cat concat concatenate stack hstack vstack \
-    where masked_fill masked_select index gather take roll repeat tile repeat_interleave pad constant_pad_nd \
+    where masked_fill masked_select index index_select gather take roll repeat tile repeat_interleave pad constant_pad_nd \
     reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d tril triu diag diag_embed index_put \
     index_copy index_add scatter scatter_add slice_scatter select_scatter copy fill zero zeros zeros_like \
     new_zeros empty empty_like new_empty empty_strided empty_permuted full full_like new_full scalar_tensor \
@@ -46,10 +46,13 @@ const OTHERS: &[Decomposition] = &[
         with_new_last_dimension(b, &named, "diagonal_copy")
     })
     .aliasing(Always),
-    one("contiguous to type_as", cast).aliasing(IfUnchanged),
+    one("contiguous to type_as chalf", cast).aliasing(IfUnchanged),
     one("_to_copy", cast),
     one("ones ones_like new_ones", |b, c| {
-        b.full(of_a_part(c)?, 1).and_then(|ones| from_real(b, ones))
+        {
+ let parts = [b.full(of_a_part(c)?, 1)?, b.full(of_a_part(c)?, 0)?];
+ joined(b, c, &parts[..=usize::from(c.gives_complex())])
+ }
     }),
     one("abs absolute", |b, c| magnitude(b, c.input()?)),
     one("angle", |b, c| formulas(b, c, "", &["atan2(b, a)"])),
@@ -93,6 +96,7 @@ const OTHERS: &[Decomposition] = &[
         }
         false => formulas(b, c, "", &["a / c", "b / c"]),
     }),
+    one("isreal", |b, c| formulas(b, c, "", &["b == 0"])),
     one("eq", |b, c| formulas(b, c, "", &["a == c and b == d"])),
     one("ne", |b, c| formulas(b, c, "", &["a != c or b != d"])),
     one("isnan", |b, c| formulas(b, c, "", &["isnan(a) or isnan(b)"])),
@@ -322,8 +326,8 @@ fn cast(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     let (x, dtype) = (c.input()?, c.result()?.dtype);
     match (c.is_complex("self"), c.gives_complex()) {
         (true, false) if dtype == DType::Bool => {
-            let is_zero = b.pointwise_to(dtype, "ne", args![x, 0])?;
-            let any = b.reduce("any", is_zero, &[c.result()?.rank()])?;
+            let is_set = b.pointwise_to(dtype, "ne", args![x, 0])?;
+            let any = b.reduce("any", is_set, &[c.result()?.rank()])?;
             b.select(any, -1, 0)
         }
         (true, false) => b.select(x, -1, 0).and_then(|real| b.cast(real, dtype)),

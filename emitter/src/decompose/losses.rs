@@ -10,6 +10,34 @@ use crate::graph::{Builder, TensorType, ValueId};
 pub(super) const ALL: &[Decomposition] = &[
     one("mse_loss", |b, c| elementwise(b, c, "pow(self - target, 2)")),
     one("l1_loss", |b, c| elementwise(b, c, "abs(self - target)")),
+    one("huber_loss", |b, c| {
+        let each = "where(abs(self - target) < delta, pow(self - target, 2) / 2, (abs(self - target) - delta / 2) * delta)";
+        reduced(b, c, "self, target, delta=1", each)
+    }),
+    one("smooth_l1_loss", |b, c| {
+        let each = "where(abs(self - target) < beta, pow(self - target, 2) / 2 / beta, abs(self - target) - beta / 2)";
+        reduced(b, c, "self, target, beta=1", each)
+    }),
+    one("soft_margin_loss", |b, c| elementwise(b, c, "log1p(exp(-self * target))")),
+    one("binary_cross_entropy", |b, c| {
+        let each = "((target - 1) * clamp(log1p(-self), -100) - target * clamp(log(self), -100)) * weight";
+        reduced(b, c, "self, target, weight=1", each)
+    }),
+    one("binary_cross_entropy_with_logits", |b, c| {
+        let each = "((1 - target) * self + (target * (pos_weight - 1) + 1) * (log1p(exp(-abs(self))) - clamp(self, None, 0))) * weight";
+        reduced(b, c, "self, target, weight=1, pos_weight=1", each)
+    }),
+    one("kl_div", |b, c| match c.flag("log_target", false) {
+        true => elementwise(b, c, "exp(target) * (target - self)"),
+        false => elementwise(b, c, "where(target == 0, 0, target * log(target)) - target * self"),
+    }),
+    one("margin_ranking_loss", |b, c| {
+        reduced(b, c, "input1, input2, target, margin=0", "clamp((input2 - input1) * target + margin, 0)")
+    }),
+    one("hinge_embedding_loss", |b, c| {
+        let each = "where(target != 1, clamp(margin - self, 0), 0) + where(target != -1, self, 0)";
+        reduced(b, c, "self, target, margin=1", each)
+    }),
     one("nll_loss nll_loss2d nll_loss_nd", |b, c| negative_log_likelihood(b, c, c.input()?)),
     one("cross_entropy_loss", |b, c| {
         let (ty, target) = (b.ty(c.input()?)?, b.ty(c.tensor("target")?)?);
@@ -31,7 +59,11 @@ fn reduction(c: &AtenCall<'_>) -> Result<&'static str> {
 }
 
 fn elementwise(b: &mut Builder, c: &AtenCall<'_>, each: &str) -> Result<ValueId> {
-    build(b, c, &format!("self, target: {}({each})", reduction(c)?))
+    reduced(b, c, "self, target", each)
+}
+
+fn reduced(b: &mut Builder, c: &AtenCall<'_>, parameters: &str, each: &str) -> Result<ValueId> {
+    build(b, c, &format!("{parameters}: {}({each})", reduction(c)?))
 }
 
 fn class_axis(ty: &TensorType) -> usize {

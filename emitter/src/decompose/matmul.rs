@@ -17,6 +17,12 @@ pub(super) const ALL: &[Decomposition] = &[
         add_to_input(b, c, |b, c| product(b, c, 1).and_then(|each| b.reduce("sum", each, &[0])))
     }),
     one("addr", |b, c| add_to_input(b, c, |b, c| outer(b, c.tensor("vec1")?, c.tensor("vec2")?))),
+    one("linalg_vecdot", |b, c| build(b, c, "x, y, dim=-1: sum(x * y)")),
+    one("linalg_multi_dot chain_matmul", |b, c| {
+        let mut factors = c.tensors("tensors").or(c.tensors("matrices"))?.into_iter();
+        let first = factors.next().ok_or_else(|| invalid!("it lacks an operand"))?;
+        factors.try_fold(first, |so_far, next| matmul(b, so_far, next))
+    }),
     one("kron", kron),
     one("linalg_cross cross", cross),
 ];

@@ -40,7 +40,7 @@ use arenite_runtime::DType;
 pub(crate) use call::{AtenCall, Layout};
 pub(crate) use stock::for_stock;
 
-use crate::error::Result;
+use crate::error::{Result, UnsupportedNode};
 use crate::graph::{Builder, ValueId};
 
 /// Each with its heading in `docs/operators.md`.
@@ -214,6 +214,21 @@ impl Decompositions {
             None => call.forward_to(b, call.name())?,
         };
         Ok((values, Aliasing::Never))
+    }
+}
+
+/// The operators that arenite lacks, and that PyTorch decomposes into some that it has. They are those that
+/// `scripts/compare/sweep.py` finds.
+const DECOMPOSABLE: &str = "x";
+
+/// What else to try about nodes that cannot be imported.
+pub(crate) fn advice(nodes: &[UnsupportedNode]) -> &'static str {
+    let helps = |node: &UnsupportedNode| {
+        DECOMPOSABLE.split_whitespace().any(|name| node.operator.split('.').nth(1) == Some(name))
+    };
+    match nodes.iter().any(helps) {
+        true => ", or call `run_decompositions()` on the export before saving it",
+        false => "",
     }
 }
 

@@ -64,6 +64,21 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
         "self, other: gap = where(self == other, 0, abs(self - other)); \
          maximum(self, other) + log1p(exp(-gap))",
     ),
+    formula(
+        "logaddexp2",
+        "self, other: gap = where(self == other, 0, abs(self - other)); \
+         maximum(self, other) + log1p(pow(2.0, -gap)) * 1.4426950408889634",
+    ),
+    formula("ldexp", "self, other: self * pow(2.0, other)"),
+    formula("special_entr", "self: where(self < 0, -inf, where(self == 0, 0, -self * log(self)))"),
+    formula("special_ndtr", "self: erfc(self * -0.7071067811865476) / 2"),
+    formula("special_xlog1py", "self, other: where(self == 0 and not isnan(other), 0, self * log1p(other))"),
+    one("mvlgamma special_multigammaln", |b, c| {
+        let order = c.int("p")?.clamp(1, 1024);
+        let terms = String::from_iter((0..order).map(|nth| format!(" + lgamma(self - {nth} / 2)")));
+        build(b, c, &format!("self: {} * 0.2861824714623500{terms}", order * (order - 1)))
+    }),
+    one("isreal", |b, c| b.full(c.result()?, true)),
     formula("fmax", "self, other: where(self > other or isnan(other), self, other)"),
     formula("fmin", "self, other: where(self < other or isnan(other), self, other)"),
     formula("heaviside", "self, values: where(self == 0, values, self > 0)"),

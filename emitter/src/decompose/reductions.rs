@@ -51,6 +51,21 @@ pub(super) const ALL: &[Decomposition] = &[
     one("cdist", |b, c| c.with("p", c.arg_or("p", 2.0)).forward_one_to(b, "_cdist_forward")),
     one("pdist", |b, c| c.forward_one_to(b, "_pdist_forward")),
     one("diff", diff),
+    one("sum_to_size", |b, c| {
+        let (rank, result) = (b.ty(c.input()?)?.rank(), c.result()?);
+        let is_summed = |&axis: &usize| (axis + result.rank()).checked_sub(rank).is_none_or(|own| result.dims[own].is(1));
+        b.reduce("sum", c.input()?, &Vec::from_iter((0..rank).filter(is_summed))).and_then(|sums| fit(b, sums, c))
+    }),
+    one("renorm", |b, c| {
+        let ty = c.result()?;
+        let (kept, mut each) = (ty.axis(c.int("dim")?)?, ty.clone());
+        let others = Vec::from_iter((0..ty.rank()).filter(|&axis| axis != kept));
+        others.iter().for_each(|&axis| each.dims[axis] = 1.into());
+        let norms = norm(b, &c.with("dim", others).giving([each]), c.input()?, "p")?;
+        let formula = "self, norms, maxnorm: self * where(norms > maxnorm, maxnorm / (norms + 0.0000001), 1)";
+        build(b, &c.with("norms", norms), formula)
+    }),
+    one("quantile", quantile),
     one("argsort", |b, c| {
         let results = [b.ty(c.input()?)?, c.result()?];
         Ok(c.giving(results).forward_to(b, "sort")?[1])
@@ -143,6 +158,34 @@ fn diff(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
 fn sorted(b: &mut Builder, x: ValueId, dim: i64) -> Result<Vec<ValueId>> {
     let ty = b.ty(x)?;
     b.call_many("sort.values", args![x, dim], vec![ty.clone(), ty.with_dtype(DType::I64)])
+}
+
+fn quantile(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let x = if c.get("dim").is_some() { b.at_least(c.input()?, 1)? } else { b.flatten(c.input()?)? };
+    let (ty, dim) = (b.ty(x)?, c.int_or("dim", 0)?);
+    let (axis, last) = (ty.axis(dim)?, ty.dim(dim)? - 1);
+    let rows = sorted(b, x, dim)?[0];
+    let rows = b.permute(rows, &Vec::from_iter([axis].into_iter().chain((0..ty.rank()).filter(|&it| it != axis))))?;
+    let shares = b.tensor_of(c.arg("q")?, ty.dtype)?;
+    let shares = b.flatten(shares)?;
+    let ranks = b.mul(shares, last.clone())?;
+    let (below, above, between) = match c.string("interpolation").unwrap_or("linear") {
+        "lower" => ("floor", "floor", "low"),
+        "higher" => ("ceil", "ceil", "low"),
+        "nearest" => ("round", "round", "low"),
+        "midpoint" => ("floor", "ceil", "high - (high - low) / 2"),
+        _ => ("floor", "ceil", "low + (high - low) * (rank - floor(rank))"),
+    };
+    let mut picked = b.ty(rows)?;
+    picked.dims[0] = b.ty(ranks)?.numel();
+    let mut pick = |rounding| {
+        let index = b.unary(rounding, ranks).and_then(|index| b.cast(index, DType::I64))?;
+        b.call("index_select", args![rows, 0, index], picked.clone())
+    };
+    // A NaN sorts last.
+    let args = args![pick(below)?, pick(above)?, b.along(ranks, 0, ty.rank())?, b.select(rows, 0, last)?];
+    let y = evaluate(b, &format!("low, high, rank, top: where(isnan(top), top, {between})"), args)?;
+    b.view(y, c.result()?.dims)
 }
 
 fn kthvalue(b: &mut Builder, c: &AtenCall<'_>) -> Result<Vec<ValueId>> {

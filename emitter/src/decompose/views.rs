@@ -48,6 +48,11 @@ pub(super) const ALL: &[Decomposition] = &[
     one("slice", |b, c| c.forward_one_to(b, "slice_copy")).aliasing(Always),
     one("narrow", narrow).aliasing(Always),
     one("diagonal", |b, c| c.forward_one_to(b, "diagonal_copy")).aliasing(Always),
+    one("linalg_diagonal", |b, c| {
+        let args = args![c.input()?, c.int_or("offset", 0)?, c.int_or("dim1", -2)?, c.int_or("dim2", -1)?];
+        b.call("diagonal_copy", args, c.result()?)
+    })
+    .aliasing(Always),
     one("unfold", |b, c| c.forward_one_to(b, "unfold_copy")).aliasing(Always),
     one("as_strided", as_strided).aliasing(Always),
     many("split split_with_sizes chunk tensor_split", |b, c| split(b, c, c.int_or("dim", 0)?))

@@ -1,9 +1,9 @@
-//! Trims what follows a Fourier transform: magnitudes, their squares, and a bank of filters.
+//! Trims a front end for audio: the scaling of samples, magnitudes, their squares, and a bank of filters.
 
-use arenite_runtime::ops;
+use arenite_runtime::{DType, ops};
 
 use super::Context;
-use super::matching::{axes, call, maker, number, offers, viewed, weight};
+use super::matching::{axes, call, is_f32, maker, number, offers, viewed, weight};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, TensorType, ValueId};
 
@@ -25,6 +25,13 @@ pub(super) fn trim_front_end(graph: Graph, context: &Context<'_>) -> Result<Grap
                 }
                 _ => None,
             },
+            // A call on mixed dtypes converts a few elements at a time, which is far slower.
+            (name @ ("aten::mul" | "aten::div"), [Arg::Value(samples), by])
+                if !context.is_portable && is_f32(b, output) && number(b, by).is_some() && b.ty(*samples)?.integers().is_some() =>
+            {
+                let (floats, by) = (b.cast(*samples, DType::F32)?, number(b, by));
+                Some(b.pointwise(name, args![floats, by])?)
+            }
             ("aten::mul", &[Arg::Value(x), Arg::Value(y)]) if x == y => power(b, x)?,
             ("aten::pow", [Arg::Value(x), exponent]) if number(b, exponent) == Some(2.0) => {
                 power(b, *x)?

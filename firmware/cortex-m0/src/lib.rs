@@ -1,4 +1,4 @@
-//! The model and the "camera" that both examples use.
+//! The model and the "camera" that `main` and `update` use.
 
 #![no_std]
 

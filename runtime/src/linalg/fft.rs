@@ -153,31 +153,35 @@ impl Fft {
         out.iter_mut().for_each(|pair| *pair = conjugate(*pair));
     }
 
+    /// A first stage of radix four is done on the way, while its numbers are in registers.
     #[inline(always)]
     fn gather<T: Part>(&self, out: &mut [Pair<T>], input: impl Fn(usize) -> Pair<T>) {
         let first = usize::from(self.radices[0]);
         let (mut digits, mut start, stride) = ([0; MOST_STAGES], 0, self.len / first);
         for group in out.chunks_exact_mut(first) {
-            let mut at = start;
-            for pair in group {
-                (*pair, at) = (input(at), at + stride);
+            match group {
+                [a, b, c, d] => {
+                    let (low, high) = (start + stride, start + 2 * stride);
+                    [*a, *b, *c, *d] = of_four(input(start), input(low), input(high), input(high + stride));
+                }
+                _ => (0..first).for_each(|nth| group[nth] = input(start + nth * stride)),
             }
             let mut step = stride;
-            for (digit, &radix) in digits.iter_mut().zip(&self.radices[1..]) {
-                let whole = step;
+            for nth in 1..MOST_STAGES {
+                let (radix, whole) = (self.radices[nth], step);
                 step /= usize::from(radix);
-                (*digit, start) = (*digit + 1, start + step);
-                if *digit < radix {
+                (digits[nth], start) = (digits[nth] + 1, start + step);
+                if digits[nth] < radix {
                     break;
                 }
-                (*digit, start) = (0, start - whole);
+                (digits[nth], start) = (0, start - whole);
             }
         }
     }
 
     #[inline(never)]
     fn join<T: Part>(&self, data: &mut [Pair<T>], mut table: &[Pair<T>]) {
-        for (radix, span) in self.stages() {
+        for (radix, span) in self.stages().filter(|&stage| stage != (4, 1)) {
             let roots;
             (roots, table) = table.split_at(if span == 1 { 0 } else { (radix - 1) * span });
             vectorized(
@@ -221,10 +225,7 @@ fn stage<T: Part>(data: &mut [Pair<T>], radix: usize, span: usize, roots: &[Pair
             let middle = minus(a, scaled(sum, T::of(0.5)));
             [plus(a, sum), plus(middle, gap), minus(middle, gap)]
         }),
-        4 => butterflies!(a, b in second, c in third, d in fourth => {
-            let (evens, odds, even_gap, odd_gap) = (plus(a, c), plus(b, d), minus(a, c), turned(minus(b, d)));
-            [plus(evens, odds), plus(even_gap, odd_gap), minus(evens, odds), minus(even_gap, odd_gap)]
-        }),
+        4 => butterflies!(a, b in second, c in third, d in fourth => of_four(a, b, c, d)),
         _ => butterflies!(a, b in second, c in third, d in fourth, e in fifth => {
             let cos = [T::of(0.309_016_994_374_947_45), T::of(-0.809_016_994_374_947_5)];
             let sin = [T::of(0.951_056_516_295_153_5), T::of(0.587_785_252_292_473_1)];
@@ -235,6 +236,12 @@ fn stage<T: Part>(data: &mut [Pair<T>], radix: usize, span: usize, roots: &[Pair
             [total, plus(near[0], near[1]), plus(far[0], far[1]), minus(far[0], far[1]), minus(near[0], near[1])]
         }),
     }
+}
+
+#[inline(always)]
+fn of_four<T: Part>(a: Pair<T>, b: Pair<T>, c: Pair<T>, d: Pair<T>) -> [Pair<T>; 4] {
+    let (evens, odds, even_gap, odd_gap) = (plus(a, c), plus(b, d), minus(a, c), turned(minus(b, d)));
+    [plus(evens, odds), plus(even_gap, odd_gap), minus(evens, odds), minus(even_gap, odd_gap)]
 }
 
 /// Twice the bins `k` and `n - k` of real samples, from those of the samples taken as `n` pairs.
