@@ -100,8 +100,16 @@ impl FileKind {
             }
             Self::Checkpoint => ("a `torch.save` file, with weights but no graph", EXPORT_IT),
             Self::SafeTensors => ("a safetensors file, with weights but no graph", EXPORT_IT),
-            Self::TorchScript => ("a TorchScript module", EXPORT_IT),
-            Self::Onnx => ("an ONNX model", EXPORT_IT),
+            Self::TorchScript => (
+                "a TorchScript module",
+                "convert it with `module = TS2EPConverter(torch.jit.load(path), inputs).convert().module()`, from \
+                 `torch._export.converter`, and save `torch.export.export(module, inputs)` with `torch.export.save`",
+            ),
+            Self::Onnx => (
+                "an ONNX model",
+                "convert it with `module = onnx2torch.convert(path).eval()`, and save \
+                 `torch.export.export(module, inputs)` with `torch.export.save`",
+            ),
             Self::TfLite => ("a TensorFlow Lite model", COMPILE_IT),
             Self::TfLiteArray => ("a TensorFlow Lite model as a C array", COMPILE_IT),
             Self::TfLiteArrays => (

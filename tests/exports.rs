@@ -292,7 +292,8 @@ fn gives_pytorchs_answers_on_our_runtime(case: &str) {
     let calls = Calls::read(fixture(&format!("exports/{case}/calls.npz"))).unwrap();
     for (nth, mut session) in own_sessions(case).enumerate() {
         for call in &calls {
-            let differences = Tolerance::default().compare_all(&session.call(call).unwrap(), &call.recorded);
+            let differences =
+                Tolerance::default().compare_all(&session.call(call).unwrap(), &call.recorded);
             assert_eq!(differences, [], "{case} {nth}");
         }
     }
@@ -305,7 +306,9 @@ fn memory_formats_nans_and_narrow_sums_are_as_in_pytorch() {
 
 #[test]
 fn transforms_of_any_length_and_complex_arithmetic_give_pytorchs_answers() {
-    ["transforms", "spectrogram", "complex_numbers", "complex_writes"].into_iter().for_each(gives_pytorchs_answers_on_our_runtime);
+    ["transforms", "spectrogram", "complex_numbers", "complex_writes"]
+        .into_iter()
+        .for_each(gives_pytorchs_answers_on_our_runtime);
 }
 
 #[test]

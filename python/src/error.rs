@@ -1,4 +1,4 @@
-//! The library's errors as Python's exceptions, with the same messages.
+//! The library's errors as Python's exceptions, with the same messages but for flags.
 
 use std::io;
 
@@ -32,7 +32,7 @@ impl From<arenite::Error> for Failure {
     fn from(error: arenite::Error) -> Self {
         use arenite::Error::{Call, Compile, Io, Write};
 
-        let message = error.to_string();
+        let message = in_pythons_words(&error.to_string());
         let exception = match error.root() {
             Io(cause) | Write { cause, .. } => io::Error::new(cause.kind(), message).into(),
             Compile(_) => CompileError::new_err(message),
@@ -68,16 +68,29 @@ pub(crate) fn misuse<T>(message: &str) -> Result<T> {
     Err(PyValueError::new_err(message.to_owned()).into())
 }
 
+/// Turns each flag of the command that a message quotes into the argument of `compile`.
+fn in_pythons_words(message: &str) -> String {
+    let argument = |quoted: &str| {
+        let words = quoted.strip_prefix("--")?;
+        let (flag, value) = words.split_once(' ').unwrap_or((words, ""));
+        Some(match (flag, value.rsplit_once('=')) {
+            ("bound", Some((size, most))) => format!("bounds={{{size:?}: {most}}}"),
+            ("feed" | "slide", Some((axis, step))) => format!("{flag}=({axis}, {step})"),
+            _ if value.is_empty() => format!("{}=True", flag.replace('-', "_")),
+            _ => format!("{flag}={value:?}"),
+        })
+    };
+    Vec::from_iter(message.split('`').map(|part| argument(part).unwrap_or(part.to_owned())))
+        .join("`")
+}
+
 /// The argument that cures it.
 fn hint(error: &arenite::Error) -> Option<String> {
-    use arenite::Error::{Call, Compile, Model};
+    use arenite::Error::{Call, Model};
 
     Some(match error {
         Call { cause: arenite::CallError::DType { .. }, .. } => {
             "program.instance(convert=True) converts it".to_owned()
-        }
-        Compile(emitter::Error::Unbounded { symbol, .. }) => {
-            format!("in Python, that is bounds={{{symbol:?}: N}}")
         }
         Model(ModelError::MissingWeight(_)) => "give it with data=[\"FILE.ptd\"]".to_owned(),
         Model(ModelError::NoSuchMethod { .. }) => "choose with program.method(NAME)".to_owned(),

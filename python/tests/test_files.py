@@ -30,6 +30,21 @@ def test_compile_gives_the_bytes_that_the_command_does(tmp_path, options, flags)
     assert (tmp_path / "ours.pte").read_bytes() == (tmp_path / "theirs.pte").read_bytes()
 
 
+def test_a_fed_program_takes_rows_and_gives_the_whole_images_answer():
+    stripes = DIGITS.parent.parent / "firmware/models/stripes.pt2"
+    image = np.tile(np.arange(96, dtype="f") // 5 % 2 * 0.7, (1, 1, 96, 1))
+    program = arenite.compile(stripes, target="mcu", feed=(2, 8))
+    answers = [program(rows) for rows in np.split(image, 12, 2)]
+    assert answers[-1] == arenite.compile(stripes)(image) == 1
+
+
+def test_errors_speak_of_pythons_arguments():
+    with pytest.raises(arenite.CompileError, match=r'bounds=\{"x:0": N\}'):
+        arenite.compile(FORMS / "pt2_unbounded_batch/model.pt2")
+    with pytest.raises(arenite.CompileError, match=r"feed=\(9, 1\)"):
+        arenite.compile(DIGITS, feed=(9, 1))
+
+
 def test_a_program_survives_as_bytes_and_being_planned_anew():
     program = arenite.load(bytes(arenite.compile(DIGITS.read_bytes())))
     inputs, _ = recorded(SAMPLE)[0]

@@ -75,7 +75,8 @@ pub fn state_of<'a>(meta: &MethodMeta<'a>) -> Result<Vec<TensorMeta<'a>>, LoadEr
     let is_foreign = !meta.program().is_made_by_arenite();
     let carried = if is_foreign { read_then_written(meta)? } else { BTreeSet::new() };
     let is_state = |tensor: &TensorMeta<'_>| {
-        tensor.allocation().is_some()
+        (tensor.allocation().is_some()
+            || is_foreign && tensor.name().is_some() && !tensor.has_data())
             && (tensor.name().is_some() || carried.contains(&tensor.index()))
     };
     Ok(meta.tensors().flatten().filter(is_state).collect())

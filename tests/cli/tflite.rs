@@ -160,7 +160,9 @@ fn a_stream_says_when_it_is_ready_and_which_steps_it_can_take() {
     let compile = "compile model.tflite -o model.pte --target mcu";
     folder.succeeds(&format!("{compile} --feed 1=1"));
     folder.succeeds("verify model.pte --strict");
-    folder.succeeds("inspect model.pte").printing(&["each call takes 1 of the", "ready after every"]);
+    folder
+        .succeeds("inspect model.pte")
+        .printing(&["each call takes 1 of the", "ready after every"]);
     folder.succeeds("embed model.tflite -o model.rs --feed 1=1");
     assert!(String::from_utf8(folder.read("model.rs")).unwrap().contains("CALLS_UNTIL_READY"));
     folder.refuses(&format!("{compile} --feed 9=1")).saying(&["axis"]);

@@ -99,7 +99,17 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
         "weight" => noise(dtype(is_integer), &[weights], 127.0),
         "bias" => noise(DType::F32, &[outputs], 1.0),
         "rescale" if is("fixed") => {
-            let row = [7, -7, 90, 0, 1 << 30, 3 << 29, 5 << 28, 1 << 30, i64::from(i32::from_le_bytes([0xF7; 4]))];
+            let row = [
+                7,
+                -7,
+                90,
+                0,
+                1 << 30,
+                3 << 29,
+                5 << 28,
+                1 << 30,
+                i64::from(i32::from_le_bytes([0xF7; 4])),
+            ];
             Arg::Tensor(Array::from_fn(DType::I32, &[groups, 9], |at| Scalar::Int(row[at % 9])))
         }
         "fractions" => Arg::Number(Scalar::Bool(false)),

@@ -30,13 +30,18 @@ pub(super) const ALL: &[Decomposition] = &[
         for block in c.tensors("tensors")? {
             let block = b.at_least(block, 2).and_then(|block| b.cast(block, result.dtype))?;
             let end = before.clone() + b.ty(block)?.dim(1)?;
-            rows.push(b.pad(block, 1, [std::mem::replace(&mut before, end.clone()), result.dim(1)? - end])?);
+            rows.push(b.pad(
+                block,
+                1,
+                [std::mem::replace(&mut before, end.clone()), result.dim(1)? - end],
+            )?);
         }
         b.cat(&rows, 0)
     }),
     one("cartesian_prod", |b, c| {
         let vectors = c.tensors("tensors")?;
-        let lines = vectors.iter().enumerate().map(|(axis, &vector)| b.along(vector, axis, vectors.len()));
+        let lines =
+            vectors.iter().enumerate().map(|(axis, &vector)| b.along(vector, axis, vectors.len()));
         let grids = lines.collect::<Result<Vec<_>>>().and_then(|lines| b.broadcast_all(&lines))?;
         b.stack(&grids, -1).and_then(|all| b.view(all, c.result()?.dims))
     }),

@@ -49,10 +49,8 @@ const OTHERS: &[Decomposition] = &[
     one("contiguous to type_as chalf", cast).aliasing(IfUnchanged),
     one("_to_copy", cast),
     one("ones ones_like new_ones", |b, c| {
-        {
- let parts = [b.full(of_a_part(c)?, 1)?, b.full(of_a_part(c)?, 0)?];
- joined(b, c, &parts[..=usize::from(c.gives_complex())])
- }
+        let parts = [b.full(of_a_part(c)?, 1)?, b.full(of_a_part(c)?, 0)?];
+        joined(b, c, &parts[..=usize::from(c.gives_complex())])
     }),
     one("abs absolute", |b, c| magnitude(b, c.input()?)),
     one("angle", |b, c| formulas(b, c, "", &["atan2(b, a)"])),

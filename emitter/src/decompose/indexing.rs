@@ -32,16 +32,30 @@ pub(super) const ALL: &[Decomposition] = &[
         b.call("index", args![flat, vec![c.tensor("index")?]], c.result()?)
     }),
     one("put", |b, c| {
-        let (flat, index, source) = (b.flatten(c.input()?)?, b.flatten(c.tensor("index")?)?, b.flatten(c.tensor("source")?)?);
-        let y = b.call("index_put", args![flat, vec![index], source, c.flag("accumulate", false)], b.ty(flat)?)?;
+        let (flat, index, source) = (
+            b.flatten(c.input()?)?,
+            b.flatten(c.tensor("index")?)?,
+            b.flatten(c.tensor("source")?)?,
+        );
+        let y = b.call(
+            "index_put",
+            args![flat, vec![index], source, c.flag("accumulate", false)],
+            b.ty(flat)?,
+        )?;
         b.view(y, c.result()?.dims)
     }),
     one("max_unpool2d max_unpool3d", |b, c| {
         let (result, rank) = (c.result()?, c.arg("output_size")?.items().len());
         let planes = Dim::product(&result.dims[..result.rank().saturating_sub(rank)]);
-        let by_plane = |ty: TensorType| [planes.clone(), Dim::product(ty.dims.iter().rev().take(rank))];
+        let by_plane =
+            |ty: TensorType| [planes.clone(), Dim::product(ty.dims.iter().rev().take(rank))];
         let (ty, dims) = (result.with_dims(by_plane(result.clone())), by_plane(b.ty(c.input()?)?));
-        let args = args![b.full(ty.clone(), 0)?, 1, b.view(c.tensor("indices")?, dims.clone())?, b.view(c.input()?, dims)?];
+        let args = args![
+            b.full(ty.clone(), 0)?,
+            1,
+            b.view(c.tensor("indices")?, dims.clone())?,
+            b.view(c.input()?, dims)?
+        ];
         b.call("scatter", args, ty).and_then(|y| b.view(y, result.dims))
     }),
     one("take_along_dim", take_along_dim),

@@ -20,7 +20,8 @@ pub(super) const ALL: &[Decomposition] = &[
     }),
     one("soft_margin_loss", |b, c| elementwise(b, c, "log1p(exp(-self * target))")),
     one("binary_cross_entropy", |b, c| {
-        let each = "((target - 1) * clamp(log1p(-self), -100) - target * clamp(log(self), -100)) * weight";
+        let each =
+            "((target - 1) * clamp(log1p(-self), -100) - target * clamp(log(self), -100)) * weight";
         reduced(b, c, "self, target, weight=1", each)
     }),
     one("binary_cross_entropy_with_logits", |b, c| {
@@ -32,11 +33,69 @@ pub(super) const ALL: &[Decomposition] = &[
         false => elementwise(b, c, "where(target == 0, 0, target * log(target)) - target * self"),
     }),
     one("margin_ranking_loss", |b, c| {
-        reduced(b, c, "input1, input2, target, margin=0", "clamp((input2 - input1) * target + margin, 0)")
+        reduced(
+            b,
+            c,
+            "input1, input2, target, margin=0",
+            "clamp((input2 - input1) * target + margin, 0)",
+        )
     }),
     one("hinge_embedding_loss", |b, c| {
         let each = "where(target != 1, clamp(margin - self, 0), 0) + where(target != -1, self, 0)";
         reduced(b, c, "self, target, margin=1", each)
+    }),
+    one("poisson_nll_loss", |b, c| {
+        let each = if c.flag("log_input", true) {
+            "exp(input) - target * input"
+        } else {
+            "input - target * log(input + eps)"
+        };
+        let stirling =
+            " + where(target > 1, target * log(target) - target + log(2 * pi * target) / 2, 0)";
+        reduced(
+            b,
+            c,
+            "input, target, eps",
+            &[each, if c.flag("full", false) { stirling } else { "" }].concat(),
+        )
+    }),
+    one("cosine_embedding_loss", |b, c| {
+        let cosines = "input1, input2, dim=-1, tiny=1e-12: \
+            sum(input1 * input2) / sqrt((sum(input1 * input1) + tiny) * (sum(input2 * input2) + tiny))";
+        let cosines = evaluate(b, cosines, args![c.input()?, c.tensor("input2")?])?;
+        let each =
+            "where(target == 1, 1 - cosine, 0) + where(target == -1, clamp(cosine - margin, 0), 0)";
+        let call = c.with("cosine", b.select(cosines, -1, 0)?);
+        reduced(b, &call, "cosine, target, margin=0", each)
+    }),
+    one("triplet_margin_loss", |b, c| {
+        let mut distance = |from, to| {
+            let args = args![
+                c.tensor(from)?,
+                c.tensor(to)?,
+                c.float_or("p", 2.0)?,
+                c.float_or("eps", 1e-6)?
+            ];
+            let norms = evaluate(
+                b,
+                "x, y, p, eps, dim=-1: pow(sum(pow(abs(x - y + eps), p)), 1 / p)",
+                args,
+            )?;
+            b.select(norms, -1, 0)
+        };
+        let call = c
+            .with("near", distance("anchor", "positive")?)
+            .with("far", distance("anchor", "negative")?);
+        let call = call.with(
+            "other",
+            distance(if c.flag("swap", false) { "positive" } else { "anchor" }, "negative")?,
+        );
+        reduced(
+            b,
+            &call,
+            "near, far, other, margin=1",
+            "clamp(near - minimum(far, other) + margin, 0)",
+        )
     }),
     one("nll_loss nll_loss2d nll_loss_nd", |b, c| negative_log_likelihood(b, c, c.input()?)),
     one("cross_entropy_loss", |b, c| {

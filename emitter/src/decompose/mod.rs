@@ -219,7 +219,8 @@ impl Decompositions {
 
 /// The operators that arenite lacks, and that PyTorch decomposes into some that it has. They are those that
 /// `scripts/compare/sweep.py` finds.
-const DECOMPOSABLE: &str = "x";
+const DECOMPOSABLE: &str = "_chunk_cat _unsafe_masked_index _unsafe_masked_index_put_accumulate gradient linalg_vander \
+    nanquantile cross_entropy_loss multi_margin_loss multilabel_margin_loss";
 
 /// What else to try about nodes that cannot be imported.
 pub(crate) fn advice(nodes: &[UnsupportedNode]) -> &'static str {

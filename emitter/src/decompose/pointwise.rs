@@ -72,7 +72,10 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
     formula("ldexp", "self, other: self * pow(2.0, other)"),
     formula("special_entr", "self: where(self < 0, -inf, where(self == 0, 0, -self * log(self)))"),
     formula("special_ndtr", "self: erfc(self * -0.7071067811865476) / 2"),
-    formula("special_xlog1py", "self, other: where(self == 0 and not isnan(other), 0, self * log1p(other))"),
+    formula(
+        "special_xlog1py",
+        "self, other: where(self == 0 and not isnan(other), 0, self * log1p(other))",
+    ),
     one("mvlgamma special_multigammaln", |b, c| {
         let order = c.int("p")?.clamp(1, 1024);
         let terms = String::from_iter((0..order).map(|nth| format!(" + lgamma(self - {nth} / 2)")));

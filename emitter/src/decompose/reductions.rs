@@ -53,8 +53,11 @@ pub(super) const ALL: &[Decomposition] = &[
     one("diff", diff),
     one("sum_to_size", |b, c| {
         let (rank, result) = (b.ty(c.input()?)?.rank(), c.result()?);
-        let is_summed = |&axis: &usize| (axis + result.rank()).checked_sub(rank).is_none_or(|own| result.dims[own].is(1));
-        b.reduce("sum", c.input()?, &Vec::from_iter((0..rank).filter(is_summed))).and_then(|sums| fit(b, sums, c))
+        let is_summed = |&axis: &usize| {
+            (axis + result.rank()).checked_sub(rank).is_none_or(|own| result.dims[own].is(1))
+        };
+        b.reduce("sum", c.input()?, &Vec::from_iter((0..rank).filter(is_summed)))
+            .and_then(|sums| fit(b, sums, c))
     }),
     one("renorm", |b, c| {
         let ty = c.result()?;
@@ -62,10 +65,19 @@ pub(super) const ALL: &[Decomposition] = &[
         let others = Vec::from_iter((0..ty.rank()).filter(|&axis| axis != kept));
         others.iter().for_each(|&axis| each.dims[axis] = 1.into());
         let norms = norm(b, &c.with("dim", others).giving([each]), c.input()?, "p")?;
-        let formula = "self, norms, maxnorm: self * where(norms > maxnorm, maxnorm / (norms + 0.0000001), 1)";
+        let formula =
+            "self, norms, maxnorm: self * where(norms > maxnorm, maxnorm / (norms + 0.0000001), 1)";
         build(b, &c.with("norms", norms), formula)
     }),
     one("quantile", quantile),
+    one("trapezoid trapz", |b, c| {
+        let areas = trapezoids(b, c)?;
+        build(b, &c.with("areas", areas), "areas, dim=-1: sum(areas)")
+    }),
+    one("cumulative_trapezoid", |b, c| {
+        let areas = trapezoids(b, c)?;
+        b.call("cumsum", args![areas, c.int_or("dim", -1)?], c.result()?)
+    }),
     one("argsort", |b, c| {
         let results = [b.ty(c.input()?)?, c.result()?];
         Ok(c.giving(results).forward_to(b, "sort")?[1])
@@ -124,10 +136,41 @@ fn linalg_norm(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
         _ => c.clone(),
     };
     let is_frobenius = c.get("ord").is_none() || c.string("ord") == Some("fro");
-    if !is_frobenius && b.ty(c.input()?)?.axes(c.get("dim"))?.len() > 1 {
-        return Err(unsupported!("of the norms of a matrix, arenite has only Frobenius's"));
-    }
-    norm(b, &c, c.input()?, "ord")
+    let (x, ty) = (b.cast(c.input()?, c.result()?.dtype)?, b.ty(c.input()?)?);
+    let (false, &[rows, columns]) = (is_frobenius, &ty.axes(c.get("dim"))?[..]) else {
+        return norm(b, &c, x, "ord");
+    };
+    let order = c.float_or("ord", 0.0).unwrap_or(0.0);
+    let [summed, compared] = match order.abs() {
+        1.0 => [rows, columns],
+        f64::INFINITY => [columns, rows],
+        _ => return Err(unsupported!("this norm of a matrix needs its singular values")),
+    };
+    let sums = b.unary("abs", x).and_then(|sizes| b.reduce("sum", sizes, &[summed]))?;
+    b.reduce(if order > 0.0 { "amax" } else { "amin" }, sums, &[compared])
+        .and_then(|y| fit(b, y, &c))
+}
+
+/// The area under each step.
+fn trapezoids(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
+    let (y, dim) = (b.cast(c.input()?, c.result()?.dtype)?, c.int_or("dim", -1)?);
+    let ty = b.ty(y)?;
+    let ends = |b: &mut Builder, x| -> Result<_> {
+        Ok(args![b.slice(x, dim, 0, -1)?, b.slice(x, dim, 1, ty.dim(dim)?)?])
+    };
+    let widths = match c.optional_tensor("x") {
+        Some(x) => {
+            let x = if b.ty(x)?.rank() == 1 {
+                b.along(x, ty.axis(dim)?, ty.rank())?
+            } else {
+                b.at_least(x, ty.rank())?
+            };
+            ends(b, x).and_then(|ends| evaluate(b, "left, right: right - left", ends))?.into()
+        }
+        None => c.arg_or("dx", 1),
+    };
+    let args = [ends(b, y)?, vec![widths]].concat();
+    evaluate(b, "left, right, width: (left + right) * width / 2", args)
 }
 
 fn cosine_similarity(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
@@ -161,11 +204,15 @@ fn sorted(b: &mut Builder, x: ValueId, dim: i64) -> Result<Vec<ValueId>> {
 }
 
 fn quantile(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
-    let x = if c.get("dim").is_some() { b.at_least(c.input()?, 1)? } else { b.flatten(c.input()?)? };
+    let x =
+        if c.get("dim").is_some() { b.at_least(c.input()?, 1)? } else { b.flatten(c.input()?)? };
     let (ty, dim) = (b.ty(x)?, c.int_or("dim", 0)?);
     let (axis, last) = (ty.axis(dim)?, ty.dim(dim)? - 1);
     let rows = sorted(b, x, dim)?[0];
-    let rows = b.permute(rows, &Vec::from_iter([axis].into_iter().chain((0..ty.rank()).filter(|&it| it != axis))))?;
+    let rows = b.permute(
+        rows,
+        &Vec::from_iter([axis].into_iter().chain((0..ty.rank()).filter(|&it| it != axis))),
+    )?;
     let shares = b.tensor_of(c.arg("q")?, ty.dtype)?;
     let shares = b.flatten(shares)?;
     let ranks = b.mul(shares, last.clone())?;
@@ -183,7 +230,8 @@ fn quantile(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
         b.call("index_select", args![rows, 0, index], picked.clone())
     };
     // A NaN sorts last.
-    let args = args![pick(below)?, pick(above)?, b.along(ranks, 0, ty.rank())?, b.select(rows, 0, last)?];
+    let args =
+        args![pick(below)?, pick(above)?, b.along(ranks, 0, ty.rank())?, b.select(rows, 0, last)?];
     let y = evaluate(b, &format!("low, high, rank, top: where(isnan(top), top, {between})"), args)?;
     b.view(y, c.result()?.dims)
 }

@@ -49,7 +49,8 @@ pub(super) const ALL: &[Decomposition] = &[
     one("narrow", narrow).aliasing(Always),
     one("diagonal", |b, c| c.forward_one_to(b, "diagonal_copy")).aliasing(Always),
     one("linalg_diagonal", |b, c| {
-        let args = args![c.input()?, c.int_or("offset", 0)?, c.int_or("dim1", -2)?, c.int_or("dim2", -1)?];
+        let args =
+            args![c.input()?, c.int_or("offset", 0)?, c.int_or("dim1", -2)?, c.int_or("dim2", -1)?];
         b.call("diagonal_copy", args, c.result()?)
     })
     .aliasing(Always),

@@ -32,7 +32,8 @@ pub(super) fn marked_state(listing: &Listing<'_>) -> Vec<Slot> {
         let name = listing.shared_name(tensor);
         let is_marked = tensor.has_data() || name.is_some();
         is_marked
-            && tensor.allocation().is_some()
+            // With `alloc_mutable_buffers=False`, stock leaves it to the caller to find it memory.
+            && (tensor.allocation().is_some() || !tensor.has_data() && listing.uses(*slot).is_updated)
             && !listing.uses(*slot).is_input
             && (taken.insert((extent(tensor), name)) || tensor.has_data())
     };

@@ -27,7 +27,10 @@ pub(super) fn trim_front_end(graph: Graph, context: &Context<'_>) -> Result<Grap
             },
             // A call on mixed dtypes converts a few elements at a time, which is far slower.
             (name @ ("aten::mul" | "aten::div"), [Arg::Value(samples), by])
-                if !context.is_portable && is_f32(b, output) && number(b, by).is_some() && b.ty(*samples)?.integers().is_some() =>
+                if !context.is_portable
+                    && is_f32(b, output)
+                    && number(b, by).is_some()
+                    && b.ty(*samples)?.integers().is_some() =>
             {
                 let (floats, by) = (b.cast(*samples, DType::F32)?, number(b, by));
                 Some(b.pointwise(name, args![floats, by])?)

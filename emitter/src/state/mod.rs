@@ -42,7 +42,7 @@ impl fmt::Display for SharedState {
     }
 }
 
-const CHOOSE: &str = "`--state shared` or `--state separate` (`state=` in Python)";
+const CHOOSE: &str = "`--state shared` or `--state separate`";
 
 /// The state of all of a program's methods, by name.
 pub(crate) struct States {
@@ -93,7 +93,7 @@ impl States {
                     return Err(invalid!(
                         "the state {:?} has another type or initial value in method {method:?}; export \
                          every method from the module as it is before any call, or if each is to have \
-                         its own, give `--state separate` (`state=` in Python)",
+                         its own, give `--state separate`",
                         weight.name
                     ));
                 }

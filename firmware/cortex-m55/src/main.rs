@@ -21,6 +21,8 @@ fn main() -> ! {
     }
     replay::all(replay::Clock {
         now: SYST::get_current,
-        instructions: |start, end| (start.wrapping_sub(end) & TICKS) * INSTRUCTIONS_IN_FOUR_TICKS / 4,
+        instructions: |start, end| {
+            (start.wrapping_sub(end) & TICKS) * INSTRUCTIONS_IN_FOUR_TICKS / 4
+        },
     })
 }

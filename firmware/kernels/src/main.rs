@@ -17,10 +17,12 @@ mod simd {
 mod fixed;
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
+use fixed::{Fraction, Multiplier};
 use semihosting::{println, process};
 use simd::integer::Levels;
-use fixed::{Fraction, Multiplier};
-use simd::quads::{self, Addition, BLOCK, Fractions, Offsets, PIXELS, Quad, Rectangle, Rescale, Rounding};
+use simd::quads::{
+    self, Addition, BLOCK, Fractions, Offsets, PIXELS, Quad, Rectangle, Rescale, Rounding,
+};
 use simd::quads::{Staged, Sums, Tile, plain};
 
 const ROUNDS: usize = 2_000;
@@ -53,7 +55,8 @@ fn multiply(dice: &mut Dice) {
                 offsets.set(at..at + 1, dice.below(most) as u32, 1);
             }
         }
-        let (own, plain, bytes) = (&mut own[1..=len], &mut plain[1..=len], &cast_slice(&input)[dice.misalignment()..]);
+        let (own, plain, bytes) =
+            (&mut own[1..=len], &mut plain[1..=len], &cast_slice(&input)[dice.misalignment()..]);
         if kind == 0 {
             quads::stage_bytes(bytes, offsets, padding, own, pixel);
             plain::stage_bytes(bytes, offsets, padding, plain, pixel);
@@ -67,7 +70,8 @@ fn multiply(dice: &mut Dice) {
         }
     }
     assert!([0, len + 1].iter().all(|&at| bytes_of(&own[at]) == bytes_of(&junk[at])));
-    let (weights, groups) = (dice.bytes::<[[[Quad; 2]; MOST]; BLOCK / 2]>(), 1 + dice.below(BLOCK / 4));
+    let (weights, groups) =
+        (dice.bytes::<[[[Quad; 2]; MOST]; BLOCK / 2]>(), 1 + dice.below(BLOCK / 4));
     let [mut got, mut want] = [dice.bytes::<[Sums; plain::PIXELS]>(); 2];
     quads::multiply(&own[1..=len], weights.as_flattened(), groups, got.first_chunk_mut().unwrap());
     plain::multiply(&plain[1..=len], weights.as_flattened(), groups, &mut want);
@@ -114,21 +118,26 @@ fn tile<'t>(sums: &'t Sums, [pixels, groups]: [usize; 2], out: &'t mut [Quad; 12
 /// This one is held to the host's formula, as its plain twin is by the runtime's own tests.
 fn requantize(dice: &mut Dice) {
     let (zero_point, bounds) = dice.levels();
-    let sums: Sums = dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> [0, 16, 20, 24][dice.below(4)]));
+    let sums: Sums =
+        dice.bytes::<Sums>().map(|sums| sums.map(|sum| sum >> [0, 16, 20, 24][dice.below(4)]));
     let rescale = [(); BLOCK / 4].map(|()| {
         let corrections = dice.bytes::<[i32; 4]>().map(|it| it >> 22);
         // Powers of two make ties, and the rest make products that are rounded.
-        let mut number = || [1.0, 0.7, -1.3, 1e30][dice.below(10) / 3] / (1 << dice.below(14)) as f32;
+        let mut number =
+            || [1.0, 0.7, -1.3, 1e30][dice.below(10) / 3] / (1 << dice.below(14)) as f32;
         let [scales, offsets] = [(); 2].map(|()| [(); 4].map(|()| number()));
         Rescale { corrections, scales, offsets }
     });
-    let (levels, counts) = (Levels::new(zero_point, bounds).unwrap(), [1 + dice.below(2), 1 + dice.below(4)]);
+    let (levels, counts) =
+        (Levels::new(zero_point, bounds).unwrap(), [1 + dice.below(2), 1 + dice.below(4)]);
     let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
     quads::requantize(tile(&sums, counts, &mut got), &rescale, &Rounding::new(zero_point, bounds));
     for (pixel, group) in (0..counts[0] * counts[1]).map(|at| (at / counts[1], at % counts[1])) {
-        let (Quad(out), sums, it) = (&mut want[1 + 5 * pixel + group], sums[4 * pixel + group], rescale[group]);
+        let (Quad(out), sums, it) =
+            (&mut want[1 + 5 * pixel + group], sums[4 * pixel + group], rescale[group]);
         let sum = |lane: usize| sums[lane].wrapping_add(it.corrections[lane]) as f32;
-        *out = [0, 1, 2, 3].map(|lane| levels.nearest(sum(lane) * it.scales[lane] + it.offsets[lane]));
+        *out =
+            [0, 1, 2, 3].map(|lane| levels.nearest(sum(lane) * it.scales[lane] + it.offsets[lane]));
     }
     assert_eq!(bytes_of(&got), bytes_of(&want));
 }
@@ -139,9 +148,14 @@ fn requantize_fixed(dice: &mut Dice) {
     let table = [(); BLOCK / 4].map(|()| {
         let fractions = [(); 4].map(|()| dice.fraction(31));
         let biases = dice.bytes::<[i32; 4]>().map(|bias| bias >> (2 + dice.below(28)));
-        Fractions { biases, mantissas: fractions.map(|it| it.mantissa), shifts: fractions.map(|it| it.shift) }
+        Fractions {
+            biases,
+            mantissas: fractions.map(|it| it.mantissa),
+            shifts: fractions.map(|it| it.shift),
+        }
     });
-    let (rounding, counts) = (Rounding::new(zero_point, bounds), [1 + dice.below(2), 1 + dice.below(4)]);
+    let (rounding, counts) =
+        (Rounding::new(zero_point, bounds), [1 + dice.below(2), 1 + dice.below(4)]);
     let [mut got, mut want] = [dice.bytes::<[Quad; 12]>(); 2];
     quads::requantize_fixed(tile(&sums, counts, &mut got), &table, &rounding);
     plain::requantize_fixed(tile(&sums, counts, &mut want), &table, &rounding);
@@ -152,7 +166,8 @@ fn add(dice: &mut Dice) {
     let (zero_point, bounds) = dice.levels();
     let fractions = [Fraction::HALF_OF_EVEN, dice.fraction(3), dice.fraction(24)];
     let addition = Addition { zero_points: dice.bytes::<[i8; 2]>().map(i32::from), fractions };
-    let (others, len, rounding) = (dice.bytes::<[i8; 32]>(), dice.below(30), Rounding::new(zero_point, bounds));
+    let (others, len, rounding) =
+        (dice.bytes::<[i8; 32]>(), dice.below(30), Rounding::new(zero_point, bounds));
     let [mut got, mut want] = [dice.bytes::<[i8; 32]>(); 2];
     quads::add(&mut got[1..][..len], &others, &addition, &rounding);
     plain::add(&mut want[1..][..len], &others, &addition, &rounding);
@@ -161,7 +176,10 @@ fn add(dice: &mut Dice) {
 
 fn rows(dice: &mut Dice) {
     let (from, start, len) = (dice.bytes::<[Quad; 32]>(), dice.misalignment(), dice.below(100));
-    let (from, by) = (&cast_slice::<_, i8>(&from)[dice.misalignment()..][..dice.below(120)], dice.below(len + 1));
+    let (from, by) = (
+        &cast_slice::<_, i8>(&from)[dice.misalignment()..][..dice.below(120)],
+        dice.below(len + 1),
+    );
     let [mut got, mut want] = [dice.bytes::<[i32; 128]>(); 2];
     quads::add_up(&mut got[..len], from);
     plain::add_up(&mut want[..len], from);

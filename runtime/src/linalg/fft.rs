@@ -162,7 +162,8 @@ impl Fft {
             match group {
                 [a, b, c, d] => {
                     let (low, high) = (start + stride, start + 2 * stride);
-                    [*a, *b, *c, *d] = of_four(input(start), input(low), input(high), input(high + stride));
+                    [*a, *b, *c, *d] =
+                        of_four(input(start), input(low), input(high), input(high + stride));
                 }
                 _ => (0..first).for_each(|nth| group[nth] = input(start + nth * stride)),
             }
@@ -240,7 +241,8 @@ fn stage<T: Part>(data: &mut [Pair<T>], radix: usize, span: usize, roots: &[Pair
 
 #[inline(always)]
 fn of_four<T: Part>(a: Pair<T>, b: Pair<T>, c: Pair<T>, d: Pair<T>) -> [Pair<T>; 4] {
-    let (evens, odds, even_gap, odd_gap) = (plus(a, c), plus(b, d), minus(a, c), turned(minus(b, d)));
+    let (evens, odds, even_gap, odd_gap) =
+        (plus(a, c), plus(b, d), minus(a, c), turned(minus(b, d)));
     [plus(evens, odds), plus(even_gap, odd_gap), minus(evens, odds), minus(even_gap, odd_gap)]
 }
 

@@ -8,7 +8,7 @@ use super::engine::{
 };
 use crate::memory::Idiom;
 use crate::shape::wrap_index;
-use crate::{Call, KernelError, Operator, Shape};
+use crate::{Call, DType, KernelError, Operator, Shape};
 
 operators! {
     CLONE = Operator::new(
@@ -86,7 +86,16 @@ fn clone<const OUT: usize>(call: &Call<'_>) -> Result {
 }
 
 fn cast(call: &Call<'_>) -> Result {
-    convert(call, 0, 3, &call.tensor(0)?.shape())
+    let source = call.tensor(0)?;
+    if source.dtype() != DType::F32
+        && call.tensor(3)?.dtype() == DType::F32
+        && !source.is_in_place()
+    {
+        // By way of `i64`, a microcontroller would convert each integer in software.
+        Elements::of(&source)?.load(0, call.output(3, &source.shape())?.data::<f32>()?);
+        return Ok(());
+    }
+    convert(call, 0, 3, &source.shape())
 }
 
 fn copy_in_place(call: &Call<'_>) -> Result {

@@ -146,6 +146,33 @@ fn a_residual_network_is_never_reordered_and_has_no_float_inside() {
 }
 
 #[test]
+fn channels_that_are_constant_or_unread_are_dropped_and_change_no_bit() {
+    let shape = [1, 3, 6, 6];
+    let graph = graph(floats(&shape), (0.125, -5), |b, x| {
+        let mut dense = |x, [outputs, inputs]: [usize; 2], is_zero: fn(usize, usize) -> bool| {
+            let mut levels = noise(outputs * inputs, 2);
+            (0..levels.len())
+                .filter(|at| is_zero(at / inputs, at % inputs))
+                .for_each(|at| levels[at] = 0);
+            let levels = b.constant(Constant::new(&[outputs, inputs, 1, 1], &levels)?);
+            let (weight, [_, bias]) =
+                (dequantize(b, levels, (1.0 / 256.0, 0))?, parameters(b, &[outputs], 0)?);
+            let args = args![x, weight, bias, vec![1], vec![0], vec![1], false, vec![0], 1];
+            let y = b.call("convolution", args, floats(&[1, outputs, 6, 6]))?;
+            observe(b, y, (0.125, -5))
+        };
+        let wide = dense(x, [16, 3], |output, _| output % 4 == 1)?;
+        dense(wide, [5, 16], |_, input| input % 4 == 2)
+    });
+    calls(&graph, &shape);
+    let options = Options { target: Target::Mcu, ..Options::default() };
+    let pruned = passes::optimize(graph, &options).unwrap().graph;
+    let results = pruned.nodes.iter().filter_map(|node| pruned.values[node.outputs[0]].ty.tensor());
+    let widths = Vec::from_iter(results.filter_map(|ty| ty.bounds().pop()));
+    assert!(widths.contains(&8) && !widths.contains(&16), "{widths:?}");
+}
+
+#[test]
 fn a_weight_may_have_one_scale_and_the_rows_may_be_dynamic() {
     let input = TensorType::new(DType::F32, [Dim::dynamic("rows", 1..=9), 7.into()]);
     let graph = graph(input, (0.125, 0), |b, x| {

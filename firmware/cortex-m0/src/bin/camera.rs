@@ -28,7 +28,11 @@ fn main() -> ! {
 fn look(model: &mut Method<'_>, way: usize) -> Result<usize, RunError> {
     let mut camera = (0..SIDE * SIDE).map(|at| pixel(way, at / SIDE, at % SIDE));
     for _ in 0..stripes::CALLS_UNTIL_READY {
-        stripes::INPUT_0.open(model)?.iter_mut().zip(&mut camera).for_each(|(to, pixel)| *to = pixel);
+        stripes::INPUT_0
+            .open(model)?
+            .iter_mut()
+            .zip(&mut camera)
+            .for_each(|(to, pixel)| *to = pixel);
         model.execute()?;
     }
     Ok(stripes::OUTPUT_0.read(model)?[0] as usize)

@@ -26,9 +26,16 @@ fn main() -> ! {
 }
 
 /// Gives the verdict after a tenth of a second.
-fn listen(model: &mut Method<'_>, mut samples: impl Iterator<Item = i16>) -> Result<usize, RunError> {
+fn listen(
+    model: &mut Method<'_>,
+    mut samples: impl Iterator<Item = i16>,
+) -> Result<usize, RunError> {
     for _ in 0..5 {
-        whistles::INPUT_0.open(model)?.iter_mut().zip(&mut samples).for_each(|(to, sample)| *to = sample);
+        whistles::INPUT_0
+            .open(model)?
+            .iter_mut()
+            .zip(&mut samples)
+            .for_each(|(to, sample)| *to = sample);
         model.execute()?;
     }
     Ok(whistles::OUTPUT_0.read(model)?[0] as usize)
