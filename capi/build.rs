@@ -5,7 +5,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use arenite_runtime::firmware::c_symbol;
-use arenite_runtime::ops;
+use arenite_runtime::{DType, ops};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (mut source, mut all, mut count) = (String::new(), String::new(), 0);
@@ -17,6 +17,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let list = format!("[Option<&Operator>; {count} + 1] = [{all}None]");
     writeln!(source, "#[unsafe(no_mangle)] static arenite_all_operators: {list};")?;
+    for dtype in DType::ALL {
+        writeln!(source, "mark_if_linked!({dtype:?}, arenite_library_with_{});", dtype.name())?;
+    }
     fs::write(Path::new(&env::var("OUT_DIR")?).join("operators.rs"), source)?;
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())

@@ -177,7 +177,7 @@ arenite_status arenite_load(struct arenite_model *model, const struct arenite_co
 arenite_status arenite_execute(struct arenite_model *model);
 
 // Starts or resumes a call, and gives `ARENITE_PAUSED` if it has not finished after `steps`
-// instructions. An instruction is one whole operator, such as a layer.
+// instructions. An instruction is one operator, such as a layer, or one row of a band.
 arenite_status arenite_execute_at_most(struct arenite_model *model, size_t steps);
 
 // Abandons any call that is under way, and gives the state its initial values again.
@@ -188,6 +188,18 @@ arenite_status arenite_reset(struct arenite_model *model);
 //
 // A firmware that does not call this does not link those messages.
 size_t arenite_error_message(const struct arenite_model *model, char *message, size_t capacity);
+
+// Gives the state that `arenite inspect` lists under this name, between two calls. Its bytes must not be
+// written, and last until the next `arenite_input`.
+arenite_status arenite_state(struct arenite_model *model,
+                             const char *name,
+                             struct arenite_tensor *tensor);
+
+// Overwrites the whole of the state of this name, between two calls. `data` lies outside the arenas.
+arenite_status arenite_set_state(struct arenite_model *model,
+                                 const char *name,
+                                 const void *data,
+                                 size_t bytes);
 
 // A short message for a status. It is never null, and lasts for good.
 const char *arenite_status_message(int32_t status);

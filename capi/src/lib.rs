@@ -8,11 +8,13 @@
 
 mod config;
 mod model;
+mod state;
 mod status;
 mod tensor;
 
 pub use config::*;
 pub use model::*;
+pub use state::*;
 pub use status::*;
 pub use tensor::*;
 
@@ -21,6 +23,26 @@ pub use tensor::*;
 mod operators {
     use arenite_runtime::Operator;
     use arenite_runtime::firmware::operator;
+
+    /// Defines a symbol that embedded programs name, if the library has the kernels of a dtype. Only the
+    /// assembler can make that depend on a constant, and a host has them all.
+    macro_rules! mark_if_linked {
+        ($dtype:ident, $symbol:ident) => {
+            #[cfg(not(target_os = "none"))]
+            #[unsafe(no_mangle)]
+            static $symbol: u8 = 0;
+            #[cfg(target_os = "none")]
+            core::arch::global_asm!(
+                ".if {}",
+                concat!(".pushsection .rodata.", stringify!($symbol), ", \"a\""),
+                concat!(".globl ", stringify!($symbol)),
+                concat!(stringify!($symbol), ": .byte 0"),
+                ".popsection",
+                ".endif",
+                const arenite_runtime::DType::$dtype.is_linked() as u8,
+            );
+        };
+    }
 
     include!(concat!(env!("OUT_DIR"), "/operators.rs"));
 }

@@ -113,7 +113,7 @@ pub unsafe extern "C" fn arenite_execute(model: *mut arenite_model) -> arenite_s
 }
 
 /// Starts or resumes a call, and gives `ARENITE_PAUSED` if it has not finished after `steps`
-/// instructions. An instruction is one whole operator, such as a layer.
+/// instructions. An instruction is one operator, such as a layer, or one row of a band.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn arenite_execute_at_most(
     model: *mut arenite_model,

@@ -37,7 +37,7 @@ const MESSAGES: &[(arenite_status, &CStr)] = &[
     (ARENITE_ERROR_OPERATOR, c"the program needs an operator or a dtype that is not linked"),
     (ARENITE_ERROR_MEMORY, c"a buffer is too small for the program"),
     (ARENITE_ERROR_ALIGNMENT, c"the program or a buffer is not at a multiple of 16 bytes"),
-    (ARENITE_ERROR_INTERFACE, c"an input or an output is not as the method has it"),
+    (ARENITE_ERROR_INTERFACE, c"an input, an output or state is not as the method has it"),
     (ARENITE_ERROR_ORDER, c"out of order: write each input, execute, then read the outputs"),
     (ARENITE_ERROR_KERNEL, c"an instruction failed on these inputs"),
     (ARENITE_ERROR_INTERNAL, c"arenite has a bug; please report it, and load the model anew"),

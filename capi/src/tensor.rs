@@ -154,11 +154,11 @@ pub unsafe extern "C" fn arenite_count(
     unsafe { with_loaded(model, work) }
 }
 
-fn place<T>(result: *mut T) -> Result<*mut T, Failure> {
+pub(crate) fn place<T>(result: *mut T) -> Result<*mut T, Failure> {
     if result.is_null() { Err(Failure::ARGUMENT) } else { Ok(result) }
 }
 
-fn describe(
+pub(crate) fn describe(
     bytes: *mut [u8],
     dtype: DType,
     shape: &[usize],

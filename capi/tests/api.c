@@ -156,6 +156,36 @@ static void state_lasts_until_a_reset(void) {
     EXPECT(arenite_reset(&model) == ARENITE_OK && read_stroke() == digit);
 }
 
+static void state_is_read_and_set_by_name(void) {
+    const int64_t start = 70;
+    EXPECT(arenite_load(&model, &reader_config) == ARENITE_OK);
+    int64_t digit = read_stroke();
+    EXPECT(arenite_state(&model, "number", &tensor) == ARENITE_OK && tensor.dtype == ARENITE_INT64);
+    EXPECT(*(const int64_t *)tensor.data == digit);
+    EXPECT(arenite_set_state(&model, "number", &start, sizeof start) == ARENITE_OK);
+    EXPECT(read_stroke() == 700 + digit);
+    EXPECT(arenite_set_state(&model, "number", &start, 4) == ARENITE_ERROR_INTERFACE);
+    EXPECT(arenite_state(&model, "letter", &tensor) == ARENITE_ERROR_INTERFACE);
+    EXPECT(arenite_state(&model, NULL, &tensor) == ARENITE_ERROR_ARGUMENT);
+}
+
+static void two_models_take_turns_in_one_arena(void) {
+    static _Alignas(ARENITE_ALIGNMENT) uint8_t shared[KEYWORDS_ARENA_0_BYTES];
+    static arenite_model other;
+    arenite_config first = tripler_config_without_arenas, second = keywords_config_without_arenas;
+    EXPECT(arenite_load(&model, &first) == ARENITE_ERROR_MEMORY);
+    first.arenas[0] = second.arenas[0] = (arenite_buffer){shared, sizeof shared};
+    EXPECT(arenite_load(&model, &first) == ARENITE_OK && arenite_load(&other, &second) == ARENITE_OK);
+    for (int turn = 0; turn < 2; turn++) {
+        EXPECT(arenite_input(&other, 0, NULL, 0, &tensor) == ARENITE_OK);
+        memset(tensor.data, turn, tensor.bytes);
+        EXPECT(arenite_execute(&other) == ARENITE_OK);
+        write_halves();
+        EXPECT(arenite_execute(&model) == ARENITE_OK);
+        expect_tripled();
+    }
+}
+
 static arenite_status check_update(const arenite_config *config, const void *bytes, size_t len) {
     return arenite_check_update(config, bytes, len, message, sizeof message);
 }
@@ -210,6 +240,8 @@ int main(void) {
     bad_buffers_are_refused();
     quantized_inputs_and_outputs_have_their_scales();
     state_lasts_until_a_reset();
+    state_is_read_and_set_by_name();
+    two_models_take_turns_in_one_arena();
     an_update_is_checked_first();
     the_list_of_all_operators_runs_any_program();
     puts("the C API passed");

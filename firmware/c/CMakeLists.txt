@@ -3,7 +3,8 @@ project(digits C)
 set(CMAKE_C_STANDARD 11)
 add_compile_options(-Wall -Wextra -Wpedantic -Werror)
 
-add_subdirectory(../../capi arenite)
+set(ARENITE_FOLDER "${PROJECT_SOURCE_DIR}/../../capi" CACHE PATH "capi, or an unpacked archive")
+add_subdirectory("${ARENITE_FOLDER}" arenite)
 
 add_executable(digits main.c ${BOARD_SOURCES})
 arenite_embed(digits reader ../../sample/digits.pt2 --ram 16K)

@@ -86,6 +86,9 @@ extern \"C\" {{
 /* The program, its operators and its static memory, for arenite_load. */
 extern const arenite_config {lower}_config;
 
+/* The same with no arenas. Copy it, and give it your own. */
+extern const arenite_config {lower}_config_without_arenas;
+
 #ifdef __cplusplus
 }}
 #endif
@@ -116,11 +119,12 @@ extern const arenite_config {lower}_config;
             writeln!(out)?;
         }
         let arenas = if arenas.is_empty() { "{NULL, 0}".to_owned() } else { arenas.join(", ") };
-        writeln!(
-            out,
-            "}};
-
-const arenite_config {lower}_config = {{
+        writeln!(out, "}};")?;
+        for (name, arenas) in [("config", &*arenas), ("config_without_arenas", "{NULL, 0}")] {
+            writeln!(
+                out,
+                "
+const arenite_config {lower}_{name} = {{
     .program = program,
     .program_bytes = {upper}_PROGRAM_BYTES,
     .method = {method},
@@ -129,16 +133,27 @@ const arenite_config {lower}_config = {{
     .tables = {tables},
     .scratch = {scratch},
 }};",
-            method = literal(&embedded.method)
-        )
+                method = literal(&embedded.method)
+            )?;
+        }
+        Ok(())
     }
 
     fn write_operators(&self, out: &mut dyn Write) -> Result<()> {
         let symbols = self.embedded.operators.iter().map(|it| String::from_iter(c_symbol(it)));
-        symbols.clone().try_for_each(|it| writeln!(out, "extern const arenite_operator {it};"))?;
+        let dtypes =
+            self.embedded.dtypes.iter().map(|it| format!("arenite_library_with_{}", it.name()));
+        for symbol in symbols.clone().chain(dtypes.clone()) {
+            writeln!(out, "extern const arenite_operator {symbol};")?;
+        }
         writeln!(out, "\nstatic const arenite_operator *const operators[] = {{")?;
         symbols.clone().try_for_each(|symbol| writeln!(out, "    &{symbol},"))?;
-        writeln!(out, "    NULL,\n}};\n")
+        writeln!(
+            out,
+            "    NULL,\n    /* Never read. A library that lacks a dtype then fails to link. */"
+        )?;
+        dtypes.clone().try_for_each(|symbol| writeln!(out, "    &{symbol},"))?;
+        writeln!(out, "}};\n")
     }
 
     /// Declares an array, and gives the `arenite_buffer` for it. C has no array without elements.

@@ -90,7 +90,11 @@ fn a_reset_reaches_the_methods_that_are_not_selected() {
 
 #[test]
 fn state_without_an_initial_value_starts_at_zero_with_a_warning() {
-    let folder = Folder::with(&["pte_state_without_initial_value"]);
+    ["pte_state_without_initial_value", "pte_unplanned_state"].into_iter().for_each(starts_at_zero);
+}
+
+fn starts_at_zero(form: &str) {
+    let folder = Folder::with(&[form]);
     let calls = [2.0, 4.0].map(|doubled_total| {
         let mut call = Call::new([filled(&[2, 4], 1.0)]);
         call.recorded.push(filled(&[2, 4], doubled_total));

@@ -112,6 +112,12 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
             ];
             Arg::Tensor(Array::from_fn(DType::I32, &[groups, 9], |at| Scalar::Int(row[at % 9])))
         }
+        "rescale" if is("corrected") => {
+            let row = [-300, 0.001_f32.to_bits().into(), 0.5_f32.to_bits().into()];
+            Arg::Tensor(Array::from_fn(DType::I32, &[groups, 12], |at| {
+                Scalar::Int(row[at / 4 % 3])
+            }))
+        }
         "fractions" => Arg::Number(Scalar::Bool(false)),
         "rescale" => noise(DType::F32, &[groups, 2, 4], 0.002),
         "kernel_size" => list(1),

@@ -32,7 +32,7 @@ fn layer() -> Program {
     let window = args![x, vec![3, 3], vec![1, 1], vec![1, 1], vec![1, 1], false];
     let args = [window, args![weight, rescale, 0, 0, -128, 127]].concat();
     let results = vec![image(DType::I8), TensorType::new(DType::I32, [45])];
-    let y = b.call_many("arenite::mcu_int8_conv2d", args, results).unwrap()[0];
+    let y = b.call_many("arenite::mcu_int8_conv2d.out", args, results).unwrap()[0];
     b.output("y", y);
     image_of(&b.finish().unwrap(), &mcu(Options::default()))
 }

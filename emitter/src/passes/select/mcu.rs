@@ -36,17 +36,17 @@ pub(super) const KERNELS: &[Kernel] = &[
     MAX_POOL,
     AVERAGE_POOL,
     Kernel {
-        operator: "arenite::mcu_int8_linear",
+        operator: "arenite::mcu_int8_linear.corrected_out",
         serves: |site| site.is_int8() && site.is_by_pixel() && site.layer.fixed.is_none(),
         emit: dense_int8,
     },
     Kernel {
-        operator: "arenite::mcu_int8_conv2d",
+        operator: "arenite::mcu_int8_conv2d.corrected_out",
         serves: |site| site.is_int8() && site.is_dense() && site.layer.fixed.is_none(),
         emit: dense_int8,
     },
     Kernel {
-        operator: "arenite::mcu_int8_depthwise_conv2d",
+        operator: "arenite::mcu_int8_depthwise_conv2d.corrected_out",
         serves: |site| site.is_int8() && site.is_depthwise() && site.layer.fixed.is_none(),
         emit: depthwise_int8,
     },

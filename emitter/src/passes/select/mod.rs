@@ -48,7 +48,9 @@ impl Kernels {
     pub(super) fn of(target: Target, operators: OperatorSet<'_>) -> Self {
         let own = if target == Target::Mcu { mcu::KERNELS } else { host::KERNELS };
         let offered = |kernel: &'static Kernel| {
-            Some((kernel, Operator::find(operators, kernel.operator, "out")?))
+            let (name, overload) =
+                kernel.operator.split_once('.').unwrap_or((kernel.operator, "out"));
+            Some((kernel, Operator::find(operators, name, overload)?))
         };
         let all = [fixed::KERNELS, own, general::KERNELS].into_iter().flatten();
         Self { target, table: all.filter_map(offered).collect() }

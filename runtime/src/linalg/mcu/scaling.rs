@@ -90,18 +90,21 @@ impl Fixed<'_> {
 
 /// As PyTorch rounds.
 pub(crate) struct Floats<'a> {
-    pub(crate) table: Table<'a>,
+    pub(crate) table: &'a [Rescale],
     pub(crate) rounding: Rounding,
 }
 
-pub(crate) enum Table<'a> {
-    Whole(&'a [Rescale]),
-    /// That of a program of format 1, which has no corrections.
-    Uncorrected(&'a Uncorrected<'a>),
+impl Scaling for Floats<'_> {
+    #[inline(never)]
+    fn write_tile(&self, tile: Tile<'_>, first: usize) {
+        quads::requantize(tile, &self.table[first..], &self.rounding)
+    }
 }
 
+/// The same for a program of format 1, whose table has no corrections.
 pub(crate) struct Uncorrected<'a> {
     pub(crate) table: &'a [[[f32; 4]; 2]],
+    pub(crate) rounding: Rounding,
     /// Those of a dense layer, with the quads of each output. A depthwise one has none to correct for.
     pub(crate) weights: (&'a [Quad], usize),
     pub(crate) input_zero_point: i8,
@@ -109,24 +112,9 @@ pub(crate) struct Uncorrected<'a> {
     pub(crate) excess: Cell<Option<(usize, Sums)>>,
 }
 
-impl Scaling for Floats<'_> {
+impl Scaling for Uncorrected<'_> {
     #[inline(never)]
-    fn write_tile(&self, tile: Tile<'_>, first: usize) {
-        match self.table {
-            Table::Whole(table) => quads::requantize(tile, &table[first..], &self.rounding),
-            Table::Uncorrected(it) => it.write_tile(tile, first, self.rounding),
-        }
-    }
-}
-
-impl Uncorrected<'_> {
-    #[inline(never)]
-    fn write_tile(
-        &self,
-        Tile { pixels, groups, sums, out }: Tile<'_>,
-        first: usize,
-        rounding: Rounding,
-    ) {
+    fn write_tile(&self, Tile { pixels, groups, sums, out }: Tile<'_>, first: usize) {
         let excess = self.excess(first, groups);
         for (group, &[scales, offsets]) in self.table[first..][..groups].iter().enumerate() {
             let corrections = excess.get(group).map_or([0; 4], |it| it.map(i32::wrapping_neg));
@@ -136,11 +124,13 @@ impl Uncorrected<'_> {
                 sums: (&sums.0[group..], sums.1),
                 out: (&mut out.0[group..], out.1),
             };
-            Floats { table: Table::Whole(&[Rescale { corrections, scales, offsets }]), rounding }
+            Floats { table: &[Rescale { corrections, scales, offsets }], rounding: self.rounding }
                 .write_tile(tile, 0);
         }
     }
+}
 
+impl Uncorrected<'_> {
     fn excess(&self, first: usize, groups: usize) -> Sums {
         if let Some((_, known)) = self.excess.get().filter(|known| known.0 == first) {
             return known;

@@ -6,14 +6,14 @@ use bytemuck::Pod;
 
 use super::{Form, Result, scratch_len};
 use crate::linalg::mcu::int8::Layer;
-use crate::linalg::mcu::scaling::{Fixed, Floats, Scaling, Table, Uncorrected};
+use crate::linalg::mcu::scaling::{Fixed, Floats, Scaling, Uncorrected};
 use crate::linalg::mcu::{Sweep, pool};
 use crate::linalg::sum_in_lanes;
 use crate::memory::Stream;
 use crate::ops::engine::expect_size;
 use crate::ops::int8::{byte, levels, rounding, term};
 use crate::simd::quads::{Quad, Rounding};
-use crate::{Arguments, Call, DType, Element, KernelError, shape};
+use crate::{Arguments, Call, Element, KernelError, shape};
 
 /// A layer's call. Its arguments are the window's, then `weight`, `rescale` and four levels.
 struct Site<'c> {
@@ -23,10 +23,11 @@ struct Site<'c> {
     stream: Stream<'c, i8, i8>,
     weights: &'c [Quad],
     input_zero_point: i8,
+    rounding: Rounding,
 }
 
 impl<'c> Site<'c> {
-    #[inline(always)]
+    #[inline(never)]
     fn of(call: &'c Call<'c>, form: Form) -> Result<Self> {
         let (sweep, stream) = form.open(call)?;
         let each = if form == Form::Depthwise {
@@ -43,7 +44,14 @@ impl<'c> Site<'c> {
             stream,
             weights,
             input_zero_point: byte(call, form.end() + 2)?,
+            rounding: rounding(call, form.end() + 3)?,
         })
+    }
+
+    /// A site is large, so this lends it where it lies.
+    #[inline(always)]
+    fn with(call: &'c Call<'c>, form: Form, work: impl FnOnce(&mut Self) -> Result) -> Result {
+        work(Self::of(call, form).as_mut().map_err(|error| *error)?)
     }
 
     fn rescale<T: Element, Group: Pod>(&self) -> Result<&'c [Group]> {
@@ -77,31 +85,31 @@ fn table<'c, T: Element, Entry: Pod>(
 }
 
 pub(super) fn in_fixed_point<const IS_DEPTHWISE: bool>(call: &Call<'_>, form: Form) -> Result {
-    let (mut site, rounding) = (Site::of(call, form)?, rounding(call, form.end() + 3)?);
-    let (table, are_fractions) = (site.rescale::<i32, _>()?, call.bool(form.end() + 6)?);
-    site.run::<_, IS_DEPTHWISE>(Fixed { table, are_fractions, rounding })
+    Site::with(call, form, |site| {
+        let (table, are_fractions) = (site.rescale::<i32, _>()?, call.bool(form.end() + 6)?);
+        site.run::<_, IS_DEPTHWISE>(Fixed { table, are_fractions, rounding: site.rounding })
+    })
 }
 
 pub(super) fn in_floats<const IS_DEPTHWISE: bool>(call: &Call<'_>, form: Form) -> Result {
-    let (mut site, rounding) = (Site::of(call, form)?, rounding(call, form.end() + 3)?);
-    if call.tensor(form.end() + 1)?.dtype() == DType::F32 {
-        return uncorrected::<IS_DEPTHWISE>(&mut site, rounding);
-    }
-    let table = Table::Whole(site.rescale::<i32, _>()?);
-    site.run::<_, IS_DEPTHWISE>(Floats { table, rounding })
+    Site::with(call, form, |site| {
+        site.run::<_, IS_DEPTHWISE>(Floats {
+            table: site.rescale::<i32, _>()?,
+            rounding: site.rounding,
+        })
+    })
 }
 
-#[inline(never)]
-fn uncorrected<const IS_DEPTHWISE: bool>(site: &mut Site<'_>, rounding: Rounding) -> Result {
-    let weights = (site.weights, if IS_DEPTHWISE { 0 } else { site.sweep.depth().div_ceil(4) });
-    let (table, input_zero_point) = (site.rescale::<f32, _>()?, site.input_zero_point);
-    let table = Table::Uncorrected(&Uncorrected {
-        table,
-        weights,
-        input_zero_point,
-        excess: Cell::new(None),
-    });
-    site.run::<_, IS_DEPTHWISE>(Floats { table, rounding })
+pub(super) fn uncorrected<const IS_DEPTHWISE: bool>(call: &Call<'_>, form: Form) -> Result {
+    Site::with(call, form, |site| {
+        site.run::<_, IS_DEPTHWISE>(Uncorrected {
+            table: site.rescale::<f32, _>()?,
+            rounding: site.rounding,
+            weights: (site.weights, if IS_DEPTHWISE { 0 } else { site.sweep.depth().div_ceil(4) }),
+            input_zero_point: site.input_zero_point,
+            excess: Cell::new(None),
+        })
+    })
 }
 
 pub(super) fn average(call: &Call<'_>) -> Result {

@@ -11,8 +11,8 @@
 //! An `i8` result is that of the [host's operators](super::int8), to the bit. A layer's outputs come
 //! in groups of four, and its `rescale` is `i32` with a row for each group:
 //!
-//! - In floats: four corrections, then the bits of four scales and of four offsets, all finite. Format 1
-//!   has `f32` without the corrections, which the kernel must then work out.
+//! - In floats: four corrections, then the bits of four scales and of four offsets, all finite. Format 1's
+//!   operators take `f32` without the corrections, and work those out.
 //! - In fixed point: four biases, four mantissas, and a word of four shifts. They are those of
 //!   [fractions](crate::fixed::Fraction), or else of [multipliers](crate::fixed::Multiplier).
 //!
@@ -34,7 +34,7 @@ macro_rules! int8_layer {
     ($name:literal, $window:literal, $rest:literal, $form:expr, $kernel:expr) => {
         Operator::new(
             concat!(
-                "arenite::mcu_", $name, ".out(Tensor input, ", $window,
+                "arenite::mcu_", $name, "(Tensor input, ", $window,
                 "Tensor weight, Tensor rescale, int input_zero_point, int zero_point, int min, int max, ", $rest, ")"
             ),
             |call| $kernel(call, $form),
@@ -86,7 +86,7 @@ operators! {
     .not_in_stock();
 
     FIXED_CONV2D = int8_layer!(
-        "fixed_conv2d",
+        "fixed_conv2d.out",
         "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool planar, ",
         "bool fractions, out Tensor out, out Tensor scratch",
         Form::Dense,
@@ -94,7 +94,7 @@ operators! {
     );
 
     FIXED_DEPTHWISE_CONV2D = int8_layer!(
-        "fixed_depthwise_conv2d",
+        "fixed_depthwise_conv2d.out",
         "int[] kernel_size, int[] stride, int[] padding, int[] dilation, ",
         "bool fractions, out Tensor out",
         Form::Depthwise,
@@ -103,7 +103,7 @@ operators! {
 
     /// Of the last dimension, so it also serves for a convolution of one tap.
     FIXED_LINEAR = int8_layer!(
-        "fixed_linear",
+        "fixed_linear.out",
         "",
         "bool fractions, out Tensor out, out Tensor scratch",
         Form::Linear,
@@ -121,7 +121,7 @@ operators! {
     .not_in_stock();
 
     INT8_CONV2D = int8_layer!(
-        "int8_conv2d",
+        "int8_conv2d.corrected_out",
         "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool planar, ",
         "out Tensor out, out Tensor scratch",
         Form::Dense,
@@ -129,7 +129,7 @@ operators! {
     );
 
     INT8_DEPTHWISE_CONV2D = int8_layer!(
-        "int8_depthwise_conv2d",
+        "int8_depthwise_conv2d.corrected_out",
         "int[] kernel_size, int[] stride, int[] padding, int[] dilation, ",
         "out Tensor out",
         Form::Depthwise,
@@ -138,7 +138,7 @@ operators! {
 
     /// Of the last dimension, so it also serves for a convolution of one tap.
     INT8_LINEAR = int8_layer!(
-        "int8_linear",
+        "int8_linear.corrected_out",
         "",
         "out Tensor out, out Tensor scratch",
         Form::Linear,
@@ -201,4 +201,29 @@ operators! {
     )
     .with_lead(int8::conversion_lead::<f32, i8>)
     .not_in_stock();
+
+    /// Programs of format 1 call these three.
+    UNCORRECTED_CONV2D = int8_layer!(
+        "int8_conv2d.out",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, bool planar, ",
+        "out Tensor out, out Tensor scratch",
+        Form::Dense,
+        int8::uncorrected::<false>
+    );
+
+    UNCORRECTED_DEPTHWISE_CONV2D = int8_layer!(
+        "int8_depthwise_conv2d.out",
+        "int[] kernel_size, int[] stride, int[] padding, int[] dilation, ",
+        "out Tensor out",
+        Form::Depthwise,
+        int8::uncorrected::<true>
+    );
+
+    UNCORRECTED_LINEAR = int8_layer!(
+        "int8_linear.out",
+        "",
+        "out Tensor out, out Tensor scratch",
+        Form::Linear,
+        int8::uncorrected::<false>
+    );
 }
