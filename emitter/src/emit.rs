@@ -15,12 +15,15 @@ use crate::place::{Placement, check_size};
 use crate::verify::bands::{self, Meant};
 use crate::verify::witness::{self, Emitted};
 
+/// Named data, by its keys.
+type Witnesses = Vec<(String, Vec<u8>)>;
+
 /// Writes one method, with the PyTorch names and the witnesses that go with it.
 pub(crate) fn emit(
     name: &str,
     method: &Lowered,
     placement: &Placement,
-) -> Result<(image::Method, Notes, Vec<(String, Vec<u8>)>)> {
+) -> Result<(image::Method, Notes, Witnesses)> {
     let locate = |value| placement.allocation(value);
     let mut emitter = Emitter::new(name, &method.values, &locate);
     (emitter.method.arenas, emitter.notes.arenas) = placement.arenas.iter().cloned().unzip();

@@ -32,6 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     (embedding.options.planning.reuse, embedding.options.planning.in_place) = (false, false);
     save(&embedding, "large.pte")?;
     save(&Embedding::new("../../tests/fixtures/exports/products/model.pt2"), "other.pte")?;
+    save(&Embedding::new("../../tests/fixtures/forms/fixed_integer/model.pt2"), "small.pte")?;
 
     println!("cargo::rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
     println!("cargo::rustc-link-arg=-Tlink.x");

@@ -79,13 +79,15 @@ def write(root: Path, dtype_name: str = "float32", *names: str) -> None:
         if is_wanted and dtype in info.supported_dtypes("cpu"):
             try:
                 write_operator(info, dtype, root / f"{info.full_name}.{dtype_name}")
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 (each fails in its own way)
                 print(f"{info.full_name}: PyTorch cannot export it: {type(error).__name__}")
 
 
 def judge(arenite: str, export: Path, flags: tuple[str, ...]) -> tuple[str, str]:
     command = [arenite, "run", str(export), "--calls", str(export.with_name("calls.npz"))]
-    done = subprocess.run([*command, "--rtol", "1e-3", *flags], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "--rtol", "1e-3", *flags], capture_output=True, text=True, check=False
+    )
     said = " ".join((done.stderr or done.stdout).split())
     return {0: "right", 1: "wrong"}.get(done.returncode, "refused"), said
 
@@ -96,7 +98,7 @@ def decomposed(export: Path) -> Path:
     try:
         core = torch.export.load(export).run_decompositions()
         torch.export.save(core, export.with_name("core.pt2"))
-    except Exception:
+    except Exception:  # noqa: BLE001 (then it stays as it is)
         return export
     return export.with_name("core.pt2")
 

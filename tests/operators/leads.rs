@@ -96,6 +96,15 @@ fn call(operator: &'static Operator, sizes: &Sizes) -> Invocation {
         "input" => noise(dtype(is_integer || is("_dequantize")), &input, 127.0),
         "out" => Arg::Tensor(Array::junk(dtype(is_integer || is("_quantize")), &out)),
         "scratch" => Arg::Tensor(Array::junk(DType::I32, &[scratch * usize::from(sizes.staged)])),
+        "weight" if is_integer && is_dense => {
+            let Arg::Tensor(mut weight) = noise(DType::I8, &[weights], 127.0) else {
+                unreachable!()
+            };
+            // Each output's last quad is filled up with zeros.
+            let is_filler = |at: &usize| at / 8 % quads * 4 + at % 4 >= taps * inputs;
+            (0..weights).filter(is_filler).for_each(|at| weight.bytes[at] = 0);
+            Arg::Tensor(weight)
+        }
         "weight" => noise(dtype(is_integer), &[weights], 127.0),
         "bias" => noise(DType::F32, &[outputs], 1.0),
         "rescale" if is("fixed") => {

@@ -211,6 +211,8 @@ fn every_operator_that_pytorch_can_run_has_samples() {
         "_nop.",
         "::mixed_",
         "decomposed::add.",
+        // An export among the fixtures checks this against torchvision.
+        "torchvision::",
         // These give a number, or leave their output undefined.
         "::sym_",
         "::_local_scalar_dense",

@@ -6,7 +6,7 @@ use super::Aliasing::Always;
 use super::formula::{build, evaluate, fit};
 use super::{AtenCall, Decomposition, formula, many, one, renamed};
 use crate::Error;
-use crate::error::Result;
+use crate::error::{Result, unsupported};
 use crate::graph::{Builder, ValueId};
 
 pub(super) const ACTIVATIONS: &[Decomposition] = &[
@@ -77,7 +77,9 @@ pub(super) const ARITHMETIC: &[Decomposition] = &[
         "self, other: where(self == 0 and not isnan(other), 0, self * log1p(other))",
     ),
     one("mvlgamma special_multigammaln", |b, c| {
-        let order = c.int("p")?.clamp(1, 1024);
+        let order @ 1..=1024 = c.int("p")? else {
+            return Err(unsupported!("its order must be from 1 to 1024"));
+        };
         let terms = String::from_iter((0..order).map(|nth| format!(" + lgamma(self - {nth} / 2)")));
         build(b, c, &format!("self: {} * 0.2861824714623500{terms}", order * (order - 1)))
     }),

@@ -48,11 +48,11 @@ impl<'a> Importer<'a> {
         let is_view = from.zip(to).is_some_and(|(from, to)| {
             shares_memory(aliasing, from, to) && !call.flag("copy", false)
         });
-        if is_uint16 && !is_view && !call.name().contains("quantize") {
-            values = values
-                .into_iter()
-                .map(|y| b.pointwise("bitwise_and", args![y, 0xFFFF]))
-                .collect::<Result<_>>()?;
+        if let Some(y) = values
+            .first_mut()
+            .filter(|_| is_uint16 && !is_view && !call.name().contains("quantize"))
+        {
+            *y = b.pointwise("bitwise_and", args![*y, 0xFFFF])?;
         }
         if let (Some(target), &[value], false) = (target, &values[..], is_view) {
             self.define(b, outputs, results, values, None)?;

@@ -168,6 +168,7 @@ impl Fft {
                 _ => (0..first).for_each(|nth| group[nth] = input(start + nth * stride)),
             }
             let mut step = stride;
+            #[allow(clippy::needless_range_loop, reason = "a build for size does not inline a zip")]
             for nth in 1..MOST_STAGES {
                 let (radix, whole) = (self.radices[nth], step);
                 step /= usize::from(radix);

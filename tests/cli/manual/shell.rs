@@ -14,6 +14,8 @@ impl Shell {
         let folder = Folder::with_sample();
         for (name, source) in [
             ("model.pt2", folder.path("digits.pt2")),
+            ("camera.pt2", root().join("firmware/models/stripes.pt2")),
+            ("window.pt2", root().join("firmware/models/stripes.pt2")),
             ("model.tflite", root().join("tests/fixtures/tflite/float_ends/model.tflite")),
             ("stock.pte", form("pte_sibling_conds/model.pte")),
             ("prefill.pt2", form("pt2_methods/load.pt2")),

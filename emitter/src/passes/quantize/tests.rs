@@ -155,13 +155,14 @@ fn channels_that_are_constant_or_unread_are_dropped_and_change_no_bit() {
                 .filter(|at| is_zero(at / inputs, at % inputs))
                 .for_each(|at| levels[at] = 0);
             let levels = b.constant(Constant::new(&[outputs, inputs, 1, 1], &levels)?);
-            let (weight, [_, bias]) =
-                (dequantize(b, levels, (1.0 / 256.0, 0))?, parameters(b, &[outputs], 0)?);
-            let args = args![x, weight, bias, vec![1], vec![0], vec![1], false, vec![0], 1];
+            let weight = dequantize(b, levels, (1.0 / 256.0, 0))?;
+            let args =
+                args![x, weight, crate::Arg::None, vec![1], vec![0], vec![1], false, vec![0], 1];
             let y = b.call("convolution", args, floats(&[1, outputs, 6, 6]))?;
             observe(b, y, (0.125, -5))
         };
-        let wide = dense(x, [16, 3], |output, _| output % 4 == 1)?;
+        let stem = dense(x, [4, 3], |_, _| false)?;
+        let wide = dense(stem, [16, 4], |output, _| output % 4 == 1)?;
         dense(wide, [5, 16], |_, input| input % 4 == 2)
     });
     calls(&graph, &shape);
@@ -286,6 +287,7 @@ proptest! {
         let graph = graph(floats(&shape), (0.25, zero_point.into()), |b, x| {
             conv(b, x, [outputs, 2 * reach + 1, stride, dilation, groups])
         });
-        prop_assert!(calls(&graph, &shape).contains("conv2d"));
+        let calls = calls(&graph, &shape);
+        prop_assert!(calls.contains("conv2d") || reach == 0 && calls.contains("int8_linear"));
     }
 }

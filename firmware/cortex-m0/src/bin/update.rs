@@ -17,13 +17,13 @@ macro_rules! download {
 const LEN: usize = download!("good.pte").len();
 
 #[repr(C)]
-struct AfterOneByte(u8, [u8; download!("other.pte").len()]);
+struct AfterOneByte(u8, [u8; LEN]);
 
 static GOOD: Aligned<[u8; LEN]> = Aligned(download!("good.pte"));
-static SHIFTED: Aligned<AfterOneByte> = Aligned(AfterOneByte(0, download!("other.pte")));
+static SHIFTED: Aligned<AfterOneByte> = Aligned(AfterOneByte(0, download!("good.pte")));
 static ERASED: Aligned<[u8; 64]> = Aligned([0xFF; _]);
 static FLIPPED: &Aligned<[u8]> = &{
-    let mut bytes = download!("other.pte");
+    let mut bytes = download!("small.pte");
     bytes[bytes.len() - 40] ^= 4;
     Aligned(bytes)
 };

@@ -90,6 +90,7 @@ pub(crate) fn multiply(
     let len = staged.len();
     expect_weights(weights, 2 * groups, len, len);
     let mut rest = weights;
+    #[allow(clippy::needless_range_loop, reason = "each pixel has such a group")]
     for group in 0..groups.min(BLOCK / 4) {
         let (first, second);
         (first, rest) = rest.split_at(len);
@@ -187,8 +188,8 @@ impl Taps {
         let (zero_point, taps) = (i32::from(rectangle.zero_point), rectangle.kernel[1]);
         macro_rules! tap {
             ($total:ident, $row:ident, $column:ident) => {{
-                // SAFETY: the walk fits the input and the weights.
                 let (values, Quad(weights)) =
+                    // SAFETY: the walk fits the input and the weights.
                     unsafe { (&*$row.0.add($column * across).cast::<[i8; 4]>(), &*$row.1.add($column)) };
                 each!(lane => multiply_add(&mut $total[lane], i32::from(values[lane]) - zero_point, weights[lane]));
             }};
