@@ -327,7 +327,9 @@ fn samples_have_their_distribution_and_repeat_only_after_a_reset() {
     for mut session in own_sessions("samples") {
         let first = session.call(&call).unwrap();
         let means = first[0].tensor().data::<f32>().unwrap().to_vec();
-        for (mean, expected) in means.iter().zip([0.5, 0.25, 0.0, 1.0, 1.75, 1.5, 0.3, 4.5]) {
+        for (mean, expected) in
+            means.iter().zip([0.5, 0.25, 0.0, 1.0, 1.75, 1.5, 0.3, 4.5, 1.0, 1.0])
+        {
             assert!((mean - expected).abs() < 0.1, "{means:?}");
         }
         assert_ne!(session.call(&call).unwrap(), first);

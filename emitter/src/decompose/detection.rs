@@ -29,6 +29,8 @@ fn single(b: &mut Builder, x: ValueId) -> Result<ValueId> {
 
 fn nms(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     let (boxes, scores) = (single(b, c.input()?)?, single(b, c.tensor("scores")?)?);
+    // A NaN sorts first.
+    let scores = evaluate(b, "x: where(isnan(x), inf, x)", args![scores])?;
     let scores = b.unsqueeze(scores, 0)?;
     // torchvision compares in doubles, which comes to the same with the float that is not above.
     let limit = c.float_or("iou_threshold", 0.0)?;

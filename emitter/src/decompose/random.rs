@@ -19,7 +19,14 @@ pub(super) const ALL: &[Decomposition] = &[
             "u, v, mean=0, std=1: sqrt(-2 * log1p(-u)) * cos(2 * pi * v) * std + mean",
         )
     }),
-    one("exponential", |b, c| drawn(b, c, "u, lambd=1: -log1p(-u) / lambd")),
+    // Samplers divide by it, so it must never be zero.
+    one("exponential", |b, c| {
+        drawn(
+            b,
+            &c.with("least", 0.5_f64.powi(24)),
+            "u, least, lambd=1: -log1p(-clamp(u, least)) / lambd",
+        )
+    }),
     one("bernoulli", |b, c| {
         let has_own = c.get("p").is_some() || c.overload() != "default";
         let chance = if has_own { c.arg_or("p", 0.5) } else { c.input()?.into() };

@@ -12,11 +12,11 @@ use super::{Aliasing, AtenCall, Decompositions, Table, entries, fourier};
 use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Arg, Builder, TensorType, ValueId};
 
-/// These move whole pairs, and so need only leave the last dimension alone.
+/// These move whole pairs or treat both parts alike, and so need only leave the last dimension alone.
 const MOVEMENTS: &str = "alias detach lift_fresh positive resolve_neg clone view _unsafe_view view_as \
     unsqueeze unflatten squeeze reshape reshape_as flatten ravel expand expand_as broadcast_to permute \
     movedim moveaxis transpose swapdims swapaxes select slice narrow split split_with_sizes chunk \
-    tensor_split unbind flip promote_types _assert_tensor_metadata sym_size";
+    tensor_split unbind flip nan_to_num dropout rand rand_like promote_types _assert_tensor_metadata sym_size";
 
 /// These are linear in all of their [`OPERANDS`] together, and so work on each part alone.
 const LINEAR: &str = "add sub rsub neg sum mean cumsum diff trace cat concat concatenate stack hstack vstack \
@@ -53,6 +53,8 @@ pub(super) fn apply(
     let is_among = |names: &str| names.split_whitespace().any(|name| name == c.name());
     let y = if is_among(MOVEMENTS) && c.overload() != "dtype" {
         return real.apply(b, &sparing_the_parts(b, c)?);
+    } else if is_among("randn randn_like") {
+        return real.apply(b, &c.on_floats().with("std", std::f64::consts::FRAC_1_SQRT_2));
     } else if c.name() == "resolve_conj" {
         return Ok((vec![c.input()?], if is_conjugate(b, c.input()?) { Never } else { Always }));
     } else if is_among(LINEAR) {

@@ -9,7 +9,7 @@ use super::formula::evaluate;
 use super::{AtenCall, Decomposition, one};
 use crate::error::{Result, invalid, unsupported};
 use crate::graph::{Arg, Builder, Dim, TensorType, ValueId, wrap_axis};
-use plans::{Frames, fft, irfft, length, rfft};
+use plans::{Frames, fft, irfft, length, rfft, with_real_ends};
 
 pub(super) const ALL: &[Decomposition] = &[
     one(
@@ -136,7 +136,7 @@ fn transform(
     if kind == Kind::FromReal {
         steps.reverse();
     }
-    steps.into_iter().try_fold(x, |x, (axis, kind, len)| {
+    let y = steps.iter().try_fold(x, |x, &(axis, kind, len)| {
         let (last, scale) = (rank as i64 - 1, (len as f64).powf(-power));
         let x = b.transpose(x, axis, last)?;
         let y = match kind {
@@ -148,7 +148,11 @@ fn transform(
             }
         };
         b.transpose(y, axis, last)
-    })
+    })?;
+    if c.is_complex("self") || kind.is_inverse() || matches!(steps[..], [(_, Kind::FromReal, _)]) {
+        return Ok(y);
+    }
+    with_real_ends(b, y, &Vec::from_iter(steps.iter().map(|&(axis, _, len)| (axis, len))))
 }
 
 impl Kind {
@@ -207,7 +211,8 @@ fn stft(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
             let window = if c.is_complex("window") { window } else { from_real(b, window)? };
             z = multiply(b, z, window)?;
         }
-        fft(b, z, false, scale)?
+        let z = fft(b, z, false, scale)?;
+        if is_real { with_real_ends(b, z, &[(-2, frames.size)])? } else { z }
     };
     let y = b.transpose(spectra, -3, -2)?;
     b.cast(y, result.dtype)

@@ -107,11 +107,26 @@ pub(super) fn rfft(b: &mut Builder, x: ValueId, frames: &Frames, scale: f64) -> 
     let z = from_real(b, x)?;
     let z = fft(b, z, false, scale)?;
     let z = b.slice(z, -2, 0, size / 2 + 1)?;
-    // The outermost bins are real. The least noise there would turn their angle by a whole circle.
-    let is_kept = (0..=size / 2).flat_map(|bin| [1, i32::from(bin * 2 % size != 0)]);
-    let is_kept =
-        b.constant(Constant::of_integers(DType::Bool, &[size as usize / 2 + 1, 2], is_kept)?);
-    b.choose(is_kept, z, 0)
+    with_real_ends(b, z, &[(-2, size)])
+}
+
+/// Clears the imaginary part of the bins that a real signal has real, given each transformed dimension with
+/// its length. The least noise there would turn their angle by a whole circle.
+pub(super) fn with_real_ends(
+    b: &mut Builder,
+    z: ValueId,
+    transformed: &[(i64, i64)],
+) -> Result<ValueId> {
+    let ty = b.ty(z)?;
+    let mut is_zero = b.constant(Constant::of_integers(DType::Bool, &[2], 0..2)?);
+    for &(dim, len) in transformed {
+        let (axis, bins) = (ty.axis(dim)?, ty.bounds()[ty.axis(dim)?]);
+        let is_end = (0..bins as i64).map(|bin| i32::from(bin * 2 % len == 0));
+        let is_end = b.constant(Constant::of_integers(DType::Bool, &[bins], is_end)?);
+        let is_end = b.along(is_end, axis, ty.rank())?;
+        is_zero = b.pointwise("logical_and", args![is_zero, is_end])?;
+    }
+    b.choose(is_zero, 0, z)
 }
 
 /// From `[.., len / 2 + 1, 2]` to `[.., len]`.
