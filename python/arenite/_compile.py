@@ -95,6 +95,7 @@ def compile(
         "state": state,
         "data": _paths(data),
         "replan": True,
+        "list_budgets": False,
     }
     return Program(_compile(source, settings, stacklevel=3))
 
@@ -128,7 +129,9 @@ def load(
     return Program(files, Settings(convert, threads, max_steps, tuple(weights)))
 
 
-def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.Files:
+def open_files(
+    source: Source, data: Path | Iterable[Path] = (), *, list_budgets: bool = False
+) -> _native.Files:
     """A program's files, whether or not it can run."""
     if isinstance(source, Program):
         return source._files
@@ -145,6 +148,7 @@ def open_files(source: Source, data: Path | Iterable[Path] = ()) -> _native.File
         "state": None,
         "data": _paths(data),
         "replan": False,
+        "list_budgets": list_budgets,
     }
     return _compile(source, settings, stacklevel=4)
 

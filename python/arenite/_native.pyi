@@ -43,6 +43,7 @@ class Settings(TypedDict):
     state: str | None
     data: list[_Path]
     replan: bool
+    list_budgets: bool
 
 @disjoint_base
 class Caller:

@@ -72,10 +72,12 @@ def inspect(
     source: Source, *, beside: Source | None = None, data: Path | Iterable[Path] = ()
 ) -> Summary:
     """Describes a program's methods and memory. `beside` is drawn next to it, at the same scale."""
-    files = open_files(source, data)
+    files = open_files(source, data, list_budgets=True)
     programs = [(_title(source, "Program"), files)]
     if beside is not None:
-        programs.append((_title(beside, "The other program"), open_files(beside)))
+        programs.append(
+            (_title(beside, "The other program"), open_files(beside, list_budgets=True))
+        )
     as_json, text, listing = files.inspect()
     return Summary(json.loads(as_json), listing, text, programs)
 

@@ -39,6 +39,7 @@ pub(crate) struct Settings {
     data: Vec<PathBuf>,
     /// Whether a program is planned anew, or else taken as it is.
     replan: bool,
+    list_budgets: bool,
 }
 
 /// As much as a main thread has, since passes recurse into nested blocks.
@@ -155,6 +156,7 @@ impl Settings {
             }
         };
         (options.quantized_io, options.require_integer) = (self.quantized_io, self.require_integer);
+        options.list_budgets = self.list_budgets;
         options.ram =
             self.ram.map(|bytes| if bytes == 0 { Ram::Least } else { Ram::AtMost(bytes) });
         options.stream = match (self.feed, self.slide) {

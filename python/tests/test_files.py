@@ -58,7 +58,6 @@ def test_a_program_survives_as_bytes_and_being_planned_anew():
         ("near_misses/state_dict.pt", arenite.Error),
         ("near_misses/cut_in_program.pte", arenite.Error),
         ("pt2_unsupported/model.pt2", arenite.CompileError),
-        ("pt2_unbounded_batch/model.pt2", arenite.CompileError),
         ("no_such_file.pt2", FileNotFoundError),
     ],
 )

@@ -53,7 +53,7 @@ def write_case(
     if expect:
         facts["expect"] = expect
     with torch.no_grad():  # or ExecuTorch refuses to write state that depends on a parameter
-        facts["stock"] = _lower_with_stock(export(), folder, rtol, atol)
+        facts["stock"] = lower_with_stock(export(), folder, rtol, atol)
     (folder / "case.json").write_text(json.dumps(facts, indent=1) + "\n")
     return facts
 
@@ -82,7 +82,7 @@ def _save(program: torch.export.ExportedProgram, path: Path) -> None:
     torch.export.save(program, path)
 
 
-def _lower_with_stock(
+def lower_with_stock(
     program: torch.export.ExportedProgram, folder: Path, rtol: float, atol: float
 ) -> dict[str, Any]:
     try:

@@ -2,10 +2,11 @@
 
 Usage: sweep.py write DIR [DTYPE [NAME...]]      (needs torch and expecttest)
        sweep.py check DIR ARENITE [FLAG...]
+       sweep.py stock DIR                        (needs executorch)
 
 `write` makes a folder for each operator that PyTorch can export, with a few samples in one graph.
 `check` runs each, prints those that are refused or wrong, and then the counts. With DECOMPOSE set, it
-also tries each refused one after `run_decompositions()`.
+also tries each refused one after `run_decompositions()`. `stock` does as `check` for stock ExecuTorch.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +118,25 @@ def check(root: Path, arenite: str, *flags: str) -> None:
     print(dict(counts))
 
 
+def stock(root: Path) -> None:
+    import torch
+    from casekit import lower_with_stock
+
+    counts: Counter[str] = Counter()
+    for export in sorted(root.glob("*/model.pt2")):
+        try:
+            program = torch.export.load(export)
+        except RuntimeError:
+            verdict = "PyTorch cannot load it"
+        else:
+            verdict = lower_with_stock(program, export.parent, 1e-3, 1e-4)["result"]
+        counts[verdict] += 1
+        print(f"{export.parent.name}: {verdict}", flush=True)
+    print(dict(counts))
+
+
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] not in ("write", "check"):
+    commands: dict[str, Callable[..., None]] = {"write": write, "check": check, "stock": stock}
+    if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    (write if sys.argv[1] == "write" else check)(Path(sys.argv[2]), *sys.argv[3:])
+    commands[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
