@@ -7,6 +7,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 runtime = pytest.importorskip("executorch.runtime")
+pytest.importorskip("torch.ao.quantization.fx._decomposed")
 pytest.importorskip("executorch.kernels.quantized")
 
 F, Dim, quantized = torch.nn.functional, torch.export.Dim, torch.ops.quantized_decomposed
