@@ -5,7 +5,7 @@ use std::io::{Cursor, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arenite::emitter::{self, Graph, ImportOptions, Options, Target, compile};
+use arenite::emitter::{self, Compiled, Graph, ImportOptions, Options, Target, compile};
 use arenite::runtime::Bytes;
 use arenite::{Array, Call, Calls, Session, Tolerance};
 use zip::write::SimpleFileOptions;
@@ -25,27 +25,34 @@ fn import(export: Vec<u8>, bounds: &[(&str, i64)]) -> Result<Graph, emitter::Err
     Graph::from_pt2(Arc::new(export), &options)
 }
 
-/// Also holds a portable program to the operators of stock ExecuTorch.
-fn session(graph: Graph, target: Target) -> Session {
+fn program(graph: Graph, target: Target) -> Compiled {
     let mut options = Options::default();
     options.target = target;
-    let compiled = compile([("forward", graph)], &options).unwrap();
-    assert_eq!(compiled.warnings(), []);
-    Session::new(Bytes::copy_of(&compiled.to_bytes()).unwrap().into(), None).unwrap()
+    compile([("forward", graph)], &options).unwrap()
+}
+
+fn load(program: Compiled) -> Session {
+    Session::new(Bytes::copy_of(&program.to_bytes()).unwrap().into(), None).unwrap()
+}
+
+/// Also holds a portable program to the operators of stock ExecuTorch.
+fn session(program: Compiled) -> Session {
+    assert_eq!(program.warnings(), []);
+    load(program)
 }
 
 /// Each export of a case, as saved and decomposed, for each target.
-fn sessions(case: &str) -> impl Iterator<Item = Session> {
+fn programs(case: &str) -> impl Iterator<Item = Compiled> {
     let core = fs::read(fixture(&format!("exports/{case}/core.pt2")));
     [export(case)].into_iter().chain(core).flat_map(|export| {
         let graph = import(export, &[]).unwrap();
-        [Target::Portable, Target::Host, Target::Mcu].map(|target| session(graph.clone(), target))
+        [Target::Portable, Target::Host, Target::Mcu].map(|target| program(graph.clone(), target))
     })
 }
 
-fn gives_pytorchs_answers(case: &str) {
+fn assert_answers(case: &str, open: fn(Compiled) -> Session) {
     let calls = Calls::read(fixture(&format!("exports/{case}/calls.npz"))).unwrap();
-    for (nth, mut session) in sessions(case).enumerate() {
+    for (nth, mut session) in programs(case).map(open).enumerate() {
         for call in &calls {
             let outputs = session.call(call).unwrap();
             assert_eq!(
@@ -57,8 +64,17 @@ fn gives_pytorchs_answers(case: &str) {
     }
 }
 
+fn gives_pytorchs_answers(case: &str) {
+    assert_answers(case, session);
+}
+
+/// For a case that stock ExecuTorch has no operators for.
+fn gives_pytorchs_answers_on_our_runtime(case: &str) {
+    assert_answers(case, load);
+}
+
 fn refuses(case: &str, inputs: [Array; 2], saying: &str) {
-    for mut session in sessions(case) {
+    for mut session in programs(case).map(session) {
         let message = session.call(&Call::new(inputs.clone())).unwrap_err().to_string();
         assert!(message.contains(saying), "{message}");
     }
@@ -186,7 +202,7 @@ fn a_number_that_an_assertion_pins_is_still_checked() {
 #[test]
 fn a_bound_on_one_dimension_narrows_all_that_share_its_size() {
     let mut session =
-        session(import(export("derived_sizes"), &[("x:0", 9)]).unwrap(), Target::Host);
+        session(program(import(export("derived_sizes"), &[("x:0", 9)]).unwrap(), Target::Host));
     session.call(&Call::new([ones(&[8]), ones(&[5])])).unwrap();
     let error = session.call(&Call::new([ones(&[8]), ones(&[6])])).unwrap_err();
     assert!(error.to_string().contains("past its bound of 5"), "{error}");
@@ -274,31 +290,6 @@ fn a_list_of_slices_takes_no_negative_index() {
     }
 }
 
-/// For a case that stock ExecuTorch has no operators for.
-fn own_sessions(case: &str) -> impl Iterator<Item = Session> {
-    let core = fs::read(fixture(&format!("exports/{case}/core.pt2")));
-    [export(case)].into_iter().chain(core).flat_map(|export| {
-        let graph = import(export, &[]).unwrap();
-        [Target::Portable, Target::Host, Target::Mcu].map(|target| {
-            let mut options = Options::default();
-            options.target = target;
-            let program = compile([("forward", graph.clone())], &options).unwrap().to_bytes();
-            Session::new(Bytes::copy_of(&program).unwrap().into(), None).unwrap()
-        })
-    })
-}
-
-fn gives_pytorchs_answers_on_our_runtime(case: &str) {
-    let calls = Calls::read(fixture(&format!("exports/{case}/calls.npz"))).unwrap();
-    for (nth, mut session) in own_sessions(case).enumerate() {
-        for call in &calls {
-            let differences =
-                Tolerance::default().compare_all(&session.call(call).unwrap(), &call.recorded);
-            assert_eq!(differences, [], "{case} {nth}");
-        }
-    }
-}
-
 #[test]
 fn memory_formats_nans_and_narrow_sums_are_as_in_pytorch() {
     gives_pytorchs_answers_on_our_runtime("corners");
@@ -324,7 +315,7 @@ fn rarer_dtypes_and_control_flow_give_pytorchs_answers() {
 #[test]
 fn samples_have_their_distribution_and_repeat_only_after_a_reset() {
     let call = Call::new([Array::new(&[4], &[0.0_f32, 1.0, 3.0, 0.0]).unwrap(), ones(&[4000])]);
-    for mut session in own_sessions("samples") {
+    for mut session in programs("samples").map(load) {
         let first = session.call(&call).unwrap();
         let means = first[0].tensor().data::<f32>().unwrap().to_vec();
         for (mean, expected) in

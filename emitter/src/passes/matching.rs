@@ -132,15 +132,18 @@ pub(super) fn viewed(b: &Builder, x: ValueId) -> ValueId {
     }
 }
 
+/// The tensor that `x` is a permutation of, and its order.
+pub(super) fn permuted(b: &Builder, x: ValueId) -> Option<(ValueId, Vec<usize>)> {
+    let ("aten::permute_copy", [Arg::Value(base), order]) = maker(b, x)? else { return None };
+    Some((*base, axes(b, *base, order)?))
+}
+
 /// The tensor and the order that give `x` permuted by `order`, looking through one permutation.
 pub(super) fn unpermuted(b: &Builder, x: ValueId, order: &[usize]) -> (ValueId, Vec<usize>) {
-    if let Some(("aten::permute_copy.out", [Arg::Value(base), first])) =
-        b.producer(x).and_then(Node::as_call)
-        && let Some(first) = axes(b, *base, first)
-    {
-        return (*base, order.iter().map(|&axis| first[axis]).collect());
+    match permuted(b, x) {
+        Some((base, first)) => (base, order.iter().map(|&axis| first[axis]).collect()),
+        None => (x, order.to_vec()),
     }
-    (x, order.to_vec())
 }
 
 /// The order that a permutation of `x` takes, if it is one.

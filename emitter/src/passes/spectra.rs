@@ -3,7 +3,7 @@
 use arenite_runtime::{DType, ops};
 
 use super::Context;
-use super::matching::{axes, call, is_f32, maker, number, offers, viewed, weight};
+use super::matching::{call, is_f32, maker, number, offers, permuted, viewed, weight};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Constant, Graph, TensorType, ValueId};
 
@@ -48,11 +48,6 @@ pub(super) fn trim_front_end(graph: Graph, context: &Context<'_>) -> Result<Grap
         };
         Ok(y.filter(|&y| b.type_of(y) == b.type_of(output)).map(|y| vec![y]))
     })
-}
-
-fn permuted(b: &Builder, x: ValueId) -> Option<(ValueId, Vec<usize>)> {
-    let ("aten::permute_copy", [Arg::Value(base), order]) = maker(b, x)? else { return None };
-    Some((*base, axes(b, *base, order)?))
 }
 
 fn of_pairs(b: &mut Builder, operator: &str, z: ValueId) -> Result<ValueId> {
