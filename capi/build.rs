@@ -11,7 +11,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (mut source, mut all, mut count) = (String::new(), String::new(), 0);
     for operator in ops::ALL.iter().copied().flatten() {
         let (symbol, name) = (String::from_iter(c_symbol(operator)), operator.name());
-        writeln!(source, "#[unsafe(no_mangle)] static {symbol}: Operator = operator({name:?});")?;
+        let value = format!("operator({name:?}).stripped({name:?})");
+        writeln!(source, "#[unsafe(no_mangle)] static {symbol}: Operator = {value};")?;
         write!(all, "Some(&{symbol}), ")?;
         count += 1;
     }

@@ -96,7 +96,7 @@ typedef struct arenite_buffer {
 
 // All that a model is loaded from. `arenite embed` writes one.
 typedef struct arenite_config {
-    // The bytes of a .pte file.
+    // The bytes of a .pte file, or the method that `arenite embed` has bound.
     const uint8_t *program;
     // Their number, or more.
     size_t program_bytes;
@@ -112,6 +112,9 @@ typedef struct arenite_config {
     struct arenite_buffer scratch;
     // Takes the state as it is in the arenas, where another method has left it.
     bool keep_state;
+    // Null, or the method that `arenite embed` has bound. While `program` is that, the reader of .pte files
+    // need not be linked.
+    const uint8_t *bound;
 } arenite_config;
 
 // The least size of each buffer of an `arenite_config`, on this machine.
@@ -172,6 +175,9 @@ arenite_status arenite_check_update(const struct arenite_config *config,
 // A model may be loaded again, with this or another program. After an error it is not loaded.
 arenite_status arenite_load(struct arenite_model *model, const struct arenite_config *config);
 
+// `arenite_load` for a method that `arenite embed` has bound. The header chooses it where it can.
+arenite_status arenite_load_bound(struct arenite_model *model, const struct arenite_config *config);
+
 // Makes a call with the inputs that have been written, or finishes one that is paused. After an
 // error the model can be called again, but its state may be half written.
 arenite_status arenite_execute(struct arenite_model *model);
@@ -231,3 +237,14 @@ arenite_status arenite_count(struct arenite_model *model, size_t *inputs, size_t
 #endif  // __cplusplus
 
 #endif  /* ARENITE_H */
+
+
+#ifndef ARENITE_CHOOSES_A_LOADER
+#define ARENITE_CHOOSES_A_LOADER
+// An optimizing compiler sees which call an embedded model takes, and so the linker drops the other.
+static inline arenite_status arenite_load_either(arenite_model *model, const arenite_config *config) {
+    bool is_bound = config && config->bound && config->bound == config->program;
+    return is_bound ? arenite_load_bound(model, config) : arenite_load(model, config);
+}
+#define arenite_load(model, ...) arenite_load_either(model, __VA_ARGS__)
+#endif

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::{array, slice};
 
 use arenite_runtime::firmware::{Capacity, Kernels, MAX_C_ARENAS, UpdateError};
+use arenite_runtime::format::bound;
 use arenite_runtime::{LoadError, MemoryManager, Method, MethodMeta, Program, Requirements};
 
 use crate::{Failure, arenite_status, guarded};
@@ -35,7 +36,7 @@ pub struct arenite_buffer {
 #[derive(Debug)]
 #[repr(C)]
 pub struct arenite_config {
-    /// The bytes of a .pte file.
+    /// The bytes of a .pte file, or the method that `arenite embed` has bound.
     pub program: *const u8,
     /// Their number, or more.
     pub program_bytes: usize,
@@ -51,6 +52,9 @@ pub struct arenite_config {
     pub scratch: arenite_buffer,
     /// Takes the state as it is in the arenas, where another method has left it.
     pub keep_state: bool,
+    /// Null, or the method that `arenite embed` has bound. While `program` is that, the reader of .pte files
+    /// need not be linked.
+    pub bound: *const u8,
 }
 
 /// The least size of each buffer of an `arenite_config`, on this machine.
@@ -109,8 +113,7 @@ pub unsafe extern "C" fn arenite_check_update(
         // SAFETY: the header's contract.
         let (config, update) = unsafe { (Config::new(config)?, bytes(update, update_bytes)?) };
         let capacity = Capacity {
-            program: config.program,
-            method: config.method,
+            original: &config.meta()?,
             kernels: config.kernels,
             arena_bytes: &config.raw.arenas.map(|arena| arena.bytes),
             table_bytes: config.raw.tables.bytes,
@@ -128,7 +131,7 @@ pub unsafe extern "C" fn arenite_check_update(
 pub(crate) struct Config<'c> {
     raw: &'c arenite_config,
     program: &'static [u8],
-    method: &'c str,
+    method: &'c [u8],
     kernels: Kernels<'static>,
 }
 
@@ -144,26 +147,71 @@ impl Config<'_> {
                 raw.as_ref().filter(|raw| !raw.operators.is_null()).ok_or(Failure::ARGUMENT)?;
             let count = (0..).take_while(|&nth| !raw.operators.add(nth).read().is_null()).count();
             let kernels = Kernels::Each(slice::from_raw_parts(raw.operators.cast(), count));
-            let method = if raw.method.is_null() { c"forward" } else { CStr::from_ptr(raw.method) };
-            let method = method.to_str().map_err(|_| LoadError::NoSuchMethod)?;
+            // A literal C string would keep every message that shares its section in a firmware.
+            let method = match raw.method.is_null() {
+                true => b"forward",
+                false => CStr::from_ptr(raw.method).to_bytes(),
+            };
             Ok(Self { raw, program: bytes(raw.program, raw.program_bytes)?, method, kernels })
         }
     }
 
     fn meta(&self) -> Result<MethodMeta<'static>, LoadError> {
-        Program::parse(self.program)?.method(self.method)
+        if bound::is_in(self.program) {
+            return self.bound_meta();
+        }
+        let method = str::from_utf8(self.method).map_err(|_| LoadError::NoSuchMethod)?;
+        Program::parse(self.program)?.method(method)
+    }
+
+    #[inline(always)]
+    fn bound_meta(&self) -> Result<MethodMeta<'static>, LoadError> {
+        let meta = bound::parse(self.program);
+        match meta {
+            Ok(ref meta) if meta.name().as_bytes() != self.method => Err(LoadError::NoSuchMethod),
+            _ => meta,
+        }
     }
 
     /// # Safety
     ///
     /// Nothing else uses the buffers while the method does.
     pub(crate) unsafe fn load(&self) -> Result<Method<'static>, Failure> {
-        let Self { raw, kernels, .. } = *self;
         let meta = self.meta()?;
         // Firmware's program was checked when it was embedded, or when it came as an update.
-        if cfg!(not(target_os = "none")) && meta.program().is_made_by_arenite() {
+        let is_ours = meta.program().is_made_by_arenite() && !bound::is_in(self.program);
+        if cfg!(not(target_os = "none")) && is_ours {
             meta.program().check_integrity()?;
         }
+        let needs = Requirements::of(&meta, self.kernels).map_err(|it| self.explain(it, &meta))?;
+        // SAFETY: the caller's.
+        unsafe { self.load_needing(&meta, &needs) }
+    }
+
+    /// # Safety
+    ///
+    /// As for `load`.
+    pub(crate) unsafe fn load_bound(&self) -> Result<Method<'static>, Failure> {
+        let meta = self.bound_meta();
+        let meta = meta.as_ref().map_err(|error| *error)?;
+        // SAFETY: the caller's.
+        unsafe { self.load_needing(meta, &Requirements::recorded(meta)?) }
+    }
+
+    fn explain(&self, cause: LoadError, meta: &MethodMeta<'static>) -> Failure {
+        Failure::Load(UpdateError::new(cause, meta, self.kernels))
+    }
+
+    /// # Safety
+    ///
+    /// As for `load`.
+    #[inline(always)]
+    unsafe fn load_needing(
+        &self,
+        meta: &MethodMeta<'static>,
+        needs: &Requirements,
+    ) -> Result<Method<'static>, Failure> {
+        let Self { raw, kernels, .. } = *self;
         self.check_buffers()?;
         // SAFETY: the caller's, and they are apart from each other and from the program.
         let (mut arenas, tables, scratch) = unsafe {
@@ -175,8 +223,7 @@ impl Config<'_> {
         };
         let memory = MemoryManager::new(tables, &mut arenas).with_scratch(scratch);
         let memory = if raw.keep_state { memory.keeping_state() } else { memory };
-        Method::load_with(&meta, kernels, memory)
-            .map_err(|cause| Failure::Load(UpdateError::new(cause, &meta, kernels)))
+        Method::load_needing(meta, needs, kernels, memory).map_err(|it| self.explain(it, meta))
     }
 
     fn check_buffers(&self) -> Result<(), Failure> {

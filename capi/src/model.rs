@@ -3,8 +3,7 @@
 use core::ffi::c_char;
 use core::mem;
 
-use arenite_runtime::format::Value;
-use arenite_runtime::{EValue, Method, Progress};
+use arenite_runtime::{Method, Progress};
 
 use crate::arenite_status::{ARENITE_ERROR_INTERNAL, ARENITE_OK, ARENITE_PAUSED};
 use crate::{Config, Failure, arenite_config, arenite_status, guarded};
@@ -85,14 +84,34 @@ pub unsafe extern "C" fn arenite_load(
     model: *mut arenite_model,
     config: *const arenite_config,
 ) -> arenite_status {
+    // SAFETY: the header's contract. Any earlier method in these buffers is gone.
+    unsafe { start(model, || Config::new(config)?.load()) }
+}
+
+/// `arenite_load` for a method that `arenite embed` has bound. The header chooses it where it can.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn arenite_load_bound(
+    model: *mut arenite_model,
+    config: *const arenite_config,
+) -> arenite_status {
+    // SAFETY: as in `arenite_load`.
+    unsafe { start(model, || Config::new(config)?.load_bound()) }
+}
+
+/// # Safety
+///
+/// `model` is null, or nothing else uses it.
+unsafe fn start(
+    model: *mut arenite_model,
+    load: impl FnOnce() -> Result<Method<'static>, Failure>,
+) -> arenite_status {
     if model.is_null() {
         return Failure::ARGUMENT.status();
     }
-    // SAFETY: the header's contract, and a model has the size and the alignment of a state.
+    // SAFETY: the caller's, and a model has the size and the alignment of a state.
     let state = unsafe { &mut *model.cast::<mem::MaybeUninit<State>>() };
     let state = state.write(State { mark: MARK, failure: Failure::NONE, loaded: None });
-    // SAFETY: the header's contract. Any earlier method in these buffers is gone.
-    match guarded(|| unsafe { Config::new(config)?.load() }) {
+    match guarded(load) {
         Ok(method) => state.loaded = Some(Loaded { method, number: 0 }),
         Err(failure) => state.failure = failure,
     }
@@ -120,7 +139,7 @@ pub unsafe extern "C" fn arenite_execute_at_most(
     steps: usize,
 ) -> arenite_status {
     let work = |Loaded { method, .. }: &mut Loaded| {
-        set_fixed_inputs(method);
+        method.keep_fixed_inputs();
         Ok(match method.execute_at_most(steps)? {
             Progress::Finished => ARENITE_OK,
             Progress::Paused { .. } => ARENITE_PAUSED,
@@ -128,20 +147,6 @@ pub unsafe extern "C" fn arenite_execute_at_most(
     };
     // SAFETY: the header's contract.
     unsafe { with_loaded(model, work) }
-}
-
-/// An input that is not a tensor can have only one value, so C need not give it.
-fn set_fixed_inputs(method: &mut Method<'_>) {
-    for (position, value) in method.meta().inputs().iter().enumerate() {
-        let fixed = match method.meta().value(value) {
-            Ok(Value::Scalar(scalar)) => EValue::Scalar(scalar),
-            Ok(Value::Str(text)) => EValue::Str(text),
-            Ok(Value::None) => EValue::None,
-            _ => continue,
-        };
-        // It fails only in a paused call, which has had its inputs.
-        let _ = method.set_input(position, fixed);
-    }
 }
 
 /// Abandons any call that is under way, and gives the state its initial values again.

@@ -1,6 +1,6 @@
 //! Error codes, and the messages behind them.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::c_char;
 use core::fmt::{self, Write};
 
 use arenite_runtime::firmware::UpdateError;
@@ -27,31 +27,43 @@ pub enum arenite_status {
     ARENITE_ERROR_INTERNAL = -11,
 }
 
-const MESSAGES: &[(arenite_status, &CStr)] = &[
-    (ARENITE_OK, c"no error"),
-    (ARENITE_PAUSED, c"the call has used up its steps; call again to resume it"),
-    (ARENITE_ERROR_ARGUMENT, c"a pointer is null, or two buffers overlap"),
-    (ARENITE_ERROR_NOT_LOADED, c"the model is not loaded; call arenite_load first"),
-    (ARENITE_ERROR_PROGRAM, c"the program is damaged, or is not one that arenite can run"),
-    (ARENITE_ERROR_METHOD, c"the program has no method of that name"),
-    (ARENITE_ERROR_OPERATOR, c"the program needs an operator or a dtype that is not linked"),
-    (ARENITE_ERROR_MEMORY, c"a buffer is too small for the program"),
-    (ARENITE_ERROR_ALIGNMENT, c"the program or a buffer is not at a multiple of 16 bytes"),
-    (ARENITE_ERROR_INTERFACE, c"an input, an output or state is not as the method has it"),
-    (ARENITE_ERROR_ORDER, c"out of order: write each input, execute, then read the outputs"),
-    (ARENITE_ERROR_KERNEL, c"an instruction failed on these inputs"),
-    (ARENITE_ERROR_INTERNAL, c"arenite has a bug; please report it, and load the model anew"),
-];
+/// One for each status from the lowest up, after one for any other number. An array has a section of its own,
+/// where literals would share theirs with every message that the linker could otherwise drop.
+macro_rules! messages {
+    ($($line:literal,)*) => {
+        const TEXT: &[u8] = concat!($($line, "\0"),*).as_bytes();
+        static MESSAGES: [u8; TEXT.len()] = *TEXT.first_chunk().unwrap();
+    };
+}
 
-fn message(status: i32) -> &'static CStr {
-    let found = MESSAGES.iter().find(|&&(known, _)| known as i32 == status);
-    found.map_or(c"that is not a status of arenite's", |(_, message)| message)
+messages! {
+    "that is not a status of arenite's",
+    "arenite has a bug; please report it, and load the model anew",
+    "an instruction failed on these inputs",
+    "out of order: write each input, execute, then read the outputs",
+    "an input, an output or state is not as the method has it",
+    "the program or a buffer is not at a multiple of 16 bytes",
+    "a buffer is too small for the program",
+    "the program needs an operator or a dtype that is not linked",
+    "the program has no method of that name",
+    "the program is damaged, or is not one that arenite can run",
+    "the model is not loaded; call arenite_load first",
+    "a pointer is null, or two buffers overlap",
+    "no error",
+    "the call has used up its steps; call again to resume it",
+}
+
+/// With its zero.
+fn message(status: i32) -> &'static [u8] {
+    let nth = status.wrapping_sub(ARENITE_ERROR_INTERNAL as i32 - 1) as usize;
+    let mut lines = MESSAGES.split_inclusive(|&byte| byte == 0);
+    lines.clone().nth(nth).or_else(|| lines.next()).unwrap_or(&[0])
 }
 
 /// A short message for a status. It is never null, and lasts for good.
 #[unsafe(no_mangle)]
 pub extern "C" fn arenite_status_message(status: i32) -> *const c_char {
-    message(status).as_ptr()
+    message(status).as_ptr().cast()
 }
 
 /// An error with all that is known about it.
@@ -105,7 +117,10 @@ impl Failure {
         let mut text = Text { buffer, capacity, len: 0 };
         // Writing to a `Text` never fails.
         let _ = match self {
-            Self::Plain(status) => text.write_str(message(*status as i32).to_str().unwrap_or("")),
+            Self::Plain(status) => {
+                let message = str::from_utf8(message(*status as i32)).unwrap_or_default();
+                text.write_str(message.trim_end_matches('\0'))
+            }
             Self::Load(error) => write!(text, "{error}"),
             Self::Run(error) => write!(text, "{error}"),
         };

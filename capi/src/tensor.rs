@@ -66,23 +66,19 @@ pub unsafe extern "C" fn arenite_input(
 ) -> arenite_status {
     let work = |Loaded { method, .. }: &mut Loaded| {
         let (meta, tensor) = (method.meta(), place(tensor)?);
-        let declared = meta.inputs().get(index).and_then(|value| meta.value(value).ok());
-        let declared = declared.and_then(Value::tensor).map(|it| it.shape()).unwrap_or_default();
-        let shape = if shape.is_null() {
-            declared
-        } else if rank > ARENITE_MAX_RANK {
-            let expected = declared.len();
-            return Err(RunError::InputRank { input: index, expected, found: rank }.into());
-        } else {
-            // SAFETY: the header's contract. The sizes are copied, as they may be in `tensor`.
-            Shape::new(unsafe { slice::from_raw_parts(shape, rank) }).unwrap_or_default()
+        let declared = match meta.value(meta.inputs().get(index).unwrap_or(usize::MAX)) {
+            Ok(Value::Tensor(ref declared)) => declared.shape(),
+            _ => Shape::default(),
         };
-
+        // SAFETY: the header's contract. The sizes may be in `tensor`, which is written after them.
+        let shape =
+            if shape.is_null() { &declared } else { unsafe { slice::from_raw_parts(shape, rank) } };
         let quantization = meta.input_quantization(index);
-        let input = method.input_mut(index, &shape)?;
+        let input = method.input_mut(index, shape)?;
         let (dtype, bytes) = (input.dtype(), input.bytes());
+        let described = describe(bytes, dtype, shape, quantization);
         // SAFETY: the header's contract, and it is not null.
-        unsafe { tensor.write(describe(bytes, dtype, &shape, quantization)) };
+        unsafe { tensor.write(described) };
         Ok(ARENITE_OK)
     };
     // SAFETY: the header's contract.
@@ -158,6 +154,7 @@ pub(crate) fn place<T>(result: *mut T) -> Result<*mut T, Failure> {
     if result.is_null() { Err(Failure::ARGUMENT) } else { Ok(result) }
 }
 
+#[inline(never)]
 pub(crate) fn describe(
     bytes: *mut [u8],
     dtype: DType,

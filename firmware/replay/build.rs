@@ -57,9 +57,9 @@ fn main() -> Result<()> {
         let mut embedding = Embedding::new(path);
         embedding.options.quantized_io = name.ends_with("_int8");
         embedding.options.ram = env::var_os("LEAST_RAM").map(|_| Ram::Least);
-        embedding.build(format!("{name}.rs"));
+        let flash = embedding.build(format!("{name}.rs")).flash().len();
         writeln!(modules, "mod {name} {{ include!(\"{name}.rs\"); }}")?;
-        writeln!(cases, "{},", case(name, path)?)?;
+        writeln!(cases, "{},", case(name, path, flash)?)?;
     }
     let absent = Vec::from_iter(absent.iter().map(|(name, _)| name));
     let lists =
@@ -68,7 +68,7 @@ fn main() -> Result<()> {
 }
 
 /// The source of a `Case`.
-fn case(name: &str, model: &Path) -> Result<String> {
+fn case(name: &str, model: &Path, flash: usize) -> Result<String> {
     let (mut calls, mut files, mut recorded_bytes) = (String::new(), 0.., 0);
     let mut list = |arrays: Vec<&Array>| -> Result<String> {
         let mut list = String::new();
@@ -94,7 +94,7 @@ fn case(name: &str, model: &Path) -> Result<String> {
         "Case {{
             name: {name:?},
             load: {name}::load,
-            program_bytes: {name}::PROGRAM.len(),
+            program_bytes: {flash},
             recorded_bytes: {recorded_bytes},
             arena_bytes: {name}::RAM_BYTES - {name}::TABLE_BYTES,
             table_bytes: {name}::TABLE_BYTES,

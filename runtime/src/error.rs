@@ -31,6 +31,8 @@ pub enum LoadError {
     NoChecksum,
     #[error("the program has format version {0}, which is newer than this runtime; upgrade it")]
     NewerFormat(u32),
+    #[error("the model was embedded by another release of arenite; embed it again")]
+    OtherRelease,
     #[error("the program has no method of that name; `arenite inspect` lists its methods")]
     NoSuchMethod,
     #[error("operator {index} of the method is not among those given; add it to the list")]

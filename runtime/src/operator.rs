@@ -176,6 +176,23 @@ impl Operator {
         Self { lead: Some(bytes), lead_of_call: Some(|call| call.operator().lead(call)), ..self }
     }
 
+    /// Leaves out what a C firmware never asks for: the parameters' names, and the sums behind a lead. Too
+    /// short a lead is still an error, but in the kernel and not at load.
+    #[doc(hidden)]
+    pub const fn stripped(self, name: &'static str) -> Self {
+        assert!(self.is_named(name));
+        match self.lead {
+            _ if cfg!(feature = "std") => self,
+            Some(_) => Self {
+                schema: name,
+                lead: Some(|_, _| Some(1)),
+                lead_of_call: Some(|_| Some(1)),
+                ..self
+            },
+            None => Self { schema: name, ..self },
+        }
+    }
+
     /// The position of the first output.
     pub(crate) fn first_output(&self) -> usize {
         self.written.trailing_zeros() as usize

@@ -52,7 +52,8 @@ impl<'a> Tensor<'a> {
     }
 
     /// Its sizes.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn shape(&self) -> Shape {
         Shape::from_fn(self.rank(), |axis| self.dims.get(axis))
     }

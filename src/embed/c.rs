@@ -7,7 +7,7 @@ use arenite_runtime::ALIGNMENT;
 use arenite_runtime::firmware::{MAX_C_ARENAS, c_symbol};
 
 use super::EmbedError;
-use super::survey::{Arena, ByWidth, Embedded, End};
+use super::survey::{ByWidth, Embedded, End};
 
 const BYTES_IN_A_LINE: usize = 16;
 
@@ -50,7 +50,7 @@ impl<'e> Files<'e> {
         writeln!(out, "#include \"arenite.h\"\n")?;
         writeln!(out, "/* The library needs the dtypes {}. */\n", dtypes.join(", "))?;
 
-        writeln!(out, "#define {upper}_PROGRAM_BYTES {}", embedded.program.len())?;
+        writeln!(out, "#define {upper}_PROGRAM_BYTES {}", embedded.flash().len())?;
         for (position, arena) in embedded.arenas.iter().enumerate() {
             writeln!(out, "#define {upper}_ARENA_{position}_BYTES {}", arena.bytes)?;
         }
@@ -76,67 +76,81 @@ impl<'e> Files<'e> {
                 writeln!(out, "#define {end}_ELEMENTS {}", elements.product::<usize>())?;
             }
         }
-        writeln!(
-            out,
-            "
-#ifdef __cplusplus
-extern \"C\" {{
-#endif
-
-/* The program, its operators and its static memory, for arenite_load. */
-extern const arenite_config {lower}_config;
-
-/* The same with no arenas. Copy it, and give it your own. */
-extern const arenite_config {lower}_config_without_arenas;
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif"
-        )
+        writeln!(out, "\n#ifdef __cplusplus\nextern \"C\" {{\n#endif")?;
+        writeln!(out, "extern const uint8_t arenite_{lower}_program[];")?;
+        writeln!(out, "extern const arenite_operator *const arenite_{lower}_operators[];")?;
+        for buffer in self.buffers() {
+            writeln!(out, "extern uint8_t {}[];", buffer.name)?;
+        }
+        writeln!(out, "#ifdef __cplusplus\n}}\n#endif")?;
+        self.write_configs(out)?;
+        writeln!(out, "\n#endif")
     }
 
-    pub(super) fn write_source(&self, out: &mut dyn Write) -> Result<()> {
-        let Self { embedded, header, lower, upper } = self;
-        writeln!(out, "{}\n#include \"{header}\"\n", preamble())?;
-        self.write_operators(out)?;
-
-        let mut arenas = Vec::new();
-        for (position, Arena { align, section, .. }) in embedded.arenas.iter().enumerate() {
-            let (name, bytes) = (format!("arena_{position}"), format!("ARENA_{position}"));
-            if let Some(section) = section {
-                writeln!(out, "__attribute__((section({})))", literal(section))?;
-            }
-            arenas.push(self.write_buffer(&name, &bytes, *align, out)?);
-        }
-        let tables = self.write_buffer("tables", "TABLE", ALIGNMENT as u64, out)?;
-        let scratch = self.write_buffer("scratch", "SCRATCH", ALIGNMENT as u64, out)?;
-
-        writeln!(out, "\nstatic _Alignas({ALIGNMENT}) const uint8_t program[] = {{")?;
-        for line in embedded.program.chunks(BYTES_IN_A_LINE) {
-            line.iter().try_for_each(|byte| write!(out, "{byte},"))?;
-            writeln!(out)?;
-        }
-        let arenas = if arenas.is_empty() { "{NULL, 0}".to_owned() } else { arenas.join(", ") };
-        writeln!(out, "}};")?;
-        for (name, arenas) in [("config", &*arenas), ("config_without_arenas", "{NULL, 0}")] {
+    /// They are in the header so that the compiler sees which loader they need. C++ has no
+    /// designators before 2020.
+    fn write_configs(&self, out: &mut dyn Write) -> Result<()> {
+        let Self { embedded, lower, upper, .. } = self;
+        let buffers: Vec<_> =
+            self.buffers().map(|it| format!("{{{}, {}}}", it.name, it.size)).collect();
+        let (arenas, others) = buffers.split_at(embedded.arenas.len());
+        let (method, others) = (literal(&embedded.method), others.join(", "));
+        let bound = if embedded.bound.is_some() {
+            format!("arenite_{lower}_program")
+        } else {
+            "NULL".into()
+        };
+        for (about, name, arenas) in [
+            ("The program, its operators and its static memory, for arenite_load", "", arenas),
+            ("The same with no arenas. Copy it, and give it your own", "_without_arenas", &[]),
+        ] {
+            let arenas = if arenas.is_empty() { "{NULL, 0}".into() } else { arenas.join(", ") };
             writeln!(
                 out,
                 "
-const arenite_config {lower}_{name} = {{
-    .program = program,
-    .program_bytes = {upper}_PROGRAM_BYTES,
-    .method = {method},
-    .operators = operators,
-    .arenas = {{{arenas}}},
-    .tables = {tables},
-    .scratch = {scratch},
-}};",
-                method = literal(&embedded.method)
+/* {about}. */
+static const arenite_config {lower}_config{name} = {{
+    arenite_{lower}_program, {upper}_PROGRAM_BYTES, {method}, arenite_{lower}_operators,
+    {{{arenas}}},
+    {others},
+    false, {bound},
+}};"
             )?;
         }
         Ok(())
+    }
+
+    pub(super) fn write_source(&self, out: &mut dyn Write) -> Result<()> {
+        let Self { embedded, header, lower, .. } = self;
+        writeln!(out, "{}\n#include \"{header}\"\n", preamble())?;
+        self.write_operators(out)?;
+        for Buffer { name, size, align, section } in self.buffers() {
+            if let Some(section) = section {
+                writeln!(out, "__attribute__((section({})))", literal(section))?;
+            }
+            // C has no array without elements.
+            writeln!(out, "_Alignas({align}) uint8_t {name}[{size} > 0 ? {size} : 1];")?;
+        }
+        writeln!(out, "\n_Alignas({ALIGNMENT}) const uint8_t arenite_{lower}_program[] = {{")?;
+        for line in embedded.flash().chunks(BYTES_IN_A_LINE) {
+            line.iter().try_for_each(|byte| write!(out, "{byte},"))?;
+            writeln!(out)?;
+        }
+        writeln!(out, "}};")
+    }
+
+    /// The arenas, then the tables and the scratch.
+    fn buffers(&self) -> impl Iterator<Item = Buffer<'_>> {
+        let buffer = |piece: &str, align, section| Buffer {
+            name: format!("arenite_{}_{}", self.lower, piece.to_lowercase()),
+            size: format!("{}_{piece}_BYTES", self.upper),
+            align,
+            section,
+        };
+        let arenas = self.embedded.arenas.iter().enumerate().map(move |(position, arena)| {
+            buffer(&format!("ARENA_{position}"), arena.align, arena.section.as_deref())
+        });
+        arenas.chain(["TABLE", "SCRATCH"].map(|piece| buffer(piece, ALIGNMENT as u64, None)))
     }
 
     fn write_operators(&self, out: &mut dyn Write) -> Result<()> {
@@ -146,7 +160,7 @@ const arenite_config {lower}_{name} = {{
         for symbol in symbols.clone().chain(dtypes.clone()) {
             writeln!(out, "extern const arenite_operator {symbol};")?;
         }
-        writeln!(out, "\nstatic const arenite_operator *const operators[] = {{")?;
+        writeln!(out, "\nconst arenite_operator *const arenite_{}_operators[] = {{", self.lower)?;
         symbols.clone().try_for_each(|symbol| writeln!(out, "    &{symbol},"))?;
         writeln!(
             out,
@@ -155,19 +169,14 @@ const arenite_config {lower}_{name} = {{
         dtypes.clone().try_for_each(|symbol| writeln!(out, "    &{symbol},"))?;
         writeln!(out, "}};\n")
     }
+}
 
-    /// Declares an array, and gives the `arenite_buffer` for it. C has no array without elements.
-    fn write_buffer(
-        &self,
-        name: &str,
-        size: &str,
-        align: u64,
-        out: &mut dyn Write,
-    ) -> Result<String> {
-        let size = format!("{}_{size}_BYTES", self.upper);
-        writeln!(out, "static _Alignas({align}) uint8_t {name}[{size} > 0 ? {size} : 1];")?;
-        Ok(format!("{{{name}, {size}}}"))
-    }
+/// A static array, with the macro for its size.
+struct Buffer<'e> {
+    name: String,
+    size: String,
+    align: u64,
+    section: Option<&'e str>,
 }
 
 fn preamble() -> String {

@@ -1,5 +1,6 @@
 //! Turns a program into source for a firmware: its bytes, its operators, and memory of the right size.
 
+mod bind;
 mod c;
 mod error;
 mod rust;

@@ -18,9 +18,14 @@ pub(super) fn write(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
     write_operators(embedded, out)?;
     write_functions(embedded, out)?;
 
-    writeln!(out, "/// The bytes of the program.")?;
-    writeln!(out, "{ITEM} static PROGRAM: &[u8] = &{RUNTIME}::Aligned(*b\"\\")?;
-    for line in embedded.program.chunks(BYTES_IN_A_LINE) {
+    writeln!(out, "/// The bytes of the `.pte`. They take no flash unless something reads them.")?;
+    write_bytes(&format!("{ITEM} static PROGRAM"), &embedded.program, out)?;
+    embedded.bound.iter().try_for_each(|bound| write_bytes("static BOUND", bound, out))
+}
+
+fn write_bytes(item: &str, bytes: &[u8], out: &mut dyn Write) -> Result<()> {
+    writeln!(out, "{item}: &[u8] = &{RUNTIME}::Aligned(*b\"\\")?;
+    for line in bytes.chunks(BYTES_IN_A_LINE) {
         line.iter().try_for_each(|byte| write!(out, "\\x{byte:02x}"))?;
         writeln!(out, "\\")?;
     }
@@ -119,6 +124,10 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
     let arenas: String = embedded.arenas.iter().enumerate().map(arena).collect();
     let (method, count, align) =
         (&embedded.method, embedded.arenas.len(), arenite_runtime::ALIGNMENT);
+    let (into, parse) = match embedded.bound {
+        Some(_) => ("into_bound", "format::bound::parse(BOUND)"),
+        None => ("into_method", "Program::parse(PROGRAM)?.method(METHOD)"),
+    };
     writeln!(
         out,
         "\
@@ -128,13 +137,13 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
 /// Loads the method into its static memory. That is given out once.
 {ITEM} fn load() -> ::core::result::Result<{RUNTIME}::Method<'static>, {RUNTIME}::LoadError> {{
     // By reference, since each move of it would take more stack.
-    memory()?.into_method(method().as_ref().map_err(|error| *error)?)
+    memory()?.{into}(method().as_ref().map_err(|error| *error)?)
 }}
 
 /// The method as the program describes it.
 #[inline(never)]
 {ITEM} fn method() -> ::core::result::Result<{RUNTIME}::MethodMeta<'static>, {RUNTIME}::LoadError> {{
-    {RUNTIME}::Program::parse(PROGRAM)?.method(METHOD)
+    {RUNTIME}::{parse}
 }}
 
 /// The static memory, to load several methods or programs in turn. It is given out once.
@@ -157,8 +166,7 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
     bytes: &[u8],
 ) -> ::core::result::Result<{RUNTIME}::MethodMeta<'_>, {RUNTIME}::firmware::UpdateError<'_>> {{
     let capacity = {RUNTIME}::firmware::Capacity {{
-        program: PROGRAM,
-        method: METHOD,
+        original: &method()?,
         kernels: {RUNTIME}::firmware::Kernels::Groups(OPERATORS),
         arena_bytes: &ARENA_BYTES,
         table_bytes: TABLE_BYTES,

@@ -10,6 +10,7 @@ use arenite_runtime::{
     ALIGNMENT, DType, Method, MethodMeta, Model, Operator, Program, ProgramFiles, Scalar, ops,
 };
 
+use super::bind::bind;
 use super::{EmbedError, Embedding};
 use crate::session::default_method;
 use crate::{Error, Names, Source, Text, open_source};
@@ -23,6 +24,8 @@ pub struct Embedded {
     /// Whether the source was a program, and not an export.
     pub(crate) came_compiled: bool,
     pub(super) program: Vec<u8>,
+    /// The method in less flash, unless the firmware is to load others too.
+    pub(super) bound: Option<Vec<u8>>,
     pub(super) method: String,
     /// Of arenite's own, in the order of their names.
     pub(super) operators: Vec<&'static Operator>,
@@ -88,6 +91,11 @@ impl Embedded {
         &self.program
     }
 
+    /// What a firmware keeps of it.
+    pub fn flash(&self) -> &[u8] {
+        self.bound.as_deref().unwrap_or(&self.program)
+    }
+
     /// The RAM of its arenas, its tables and its scratch on a 32-bit machine.
     pub fn ram_bytes(&self) -> u64 {
         self.arena_bytes() + self.table_bytes.narrow + self.scratch_bytes.narrow
@@ -106,6 +114,7 @@ impl Embedded {
         let mut embedded = Self {
             came_compiled: false,
             program: files.bundle()?.map_or(&files.bytes()[..], |it| it.program()).to_vec(),
+            bound: None,
             method: chosen.name().to_owned(),
             operators: Vec::new(),
             own_operators: None,
@@ -130,6 +139,12 @@ impl Embedded {
         check_plan(&program, embedding)?;
         for meta in &methods {
             Model::load(files.clone(), meta.name(), known)?;
+        }
+        let takes_updates = embedding.spare_percent > 0 || !embedding.spare_operators.is_empty();
+        if program.is_made_by_arenite() && methods.len() == 1 && !takes_updates {
+            let (tables, scratch) = (embedded.table_bytes, embedded.scratch_bytes);
+            embedded.bound =
+                bind(&chosen, [tables.narrow, scratch.narrow, tables.wide, scratch.wide]);
         }
         Ok(embedded)
     }
@@ -271,7 +286,7 @@ impl fmt::Display for Embedded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let operators: Vec<_> = self.operators.iter().map(|operator| operator.name()).collect();
         let dtypes: Vec<_> = self.dtypes.iter().map(|dtype| dtype.name()).collect();
-        writeln!(f, "program    {} bytes", self.program.len())?;
+        writeln!(f, "program    {} bytes", self.flash().len())?;
         writeln!(f, "operators  {}", operators.join(", "))?;
         writeln!(f, "dtypes     {}", dtypes.join(", "))?;
         self.streaming.iter().try_for_each(|streaming| writeln!(f, "stream     {streaming}"))?;

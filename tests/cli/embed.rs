@@ -65,7 +65,7 @@ fn a_bank_keeps_its_alignment_and_goes_in_its_section() {
     assert!(
         text(&folder, "model.rs").contains("ARENA_BYTES[0]], align = 64, section = \".dtcm\")")
     );
-    let declaration = "section(\".dtcm\")))\nstatic _Alignas(64) uint8_t arena_0[";
+    let declaration = "section(\".dtcm\")))\n_Alignas(64) uint8_t arenite_model_arena_0[";
     assert!(text(&folder, "model.c").contains(declaration));
 }
 
@@ -79,8 +79,8 @@ fn a_name_from_the_program_stays_text() {
     folder.succeeds("embed odd.pte -o 2-odd.c");
 
     assert!(text(&folder, "odd.rs").contains(r#"METHOD: &str = "\"*\\??)\n#error\u{202e}";"#));
-    let c = text(&folder, "2-odd.c");
-    assert!(c.contains(r#".method = "\042\052\134\077\077\051\012\043error\342\200\256","#));
+    let c = text(&folder, "2-odd.h");
+    assert!(c.contains(r#"BYTES, "\042\052\134\077\077\051\012\043error\342\200\256","#));
     assert!(c.contains("const arenite_config model_2_odd_config"));
 }
 

@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use crate::method::Kernels;
-use crate::{LoadError, MemoryManager, Method, MethodMeta, OperatorSet};
+use crate::{LoadError, MemoryManager, Method, MethodMeta, OperatorSet, Requirements};
 
 /// The RAM and the kernels that a firmware has for one method at a time.
 #[derive(Debug)]
@@ -30,6 +30,14 @@ impl<const ARENAS: usize> Memory<ARENAS> {
     pub fn into_method(mut self, meta: &MethodMeta<'static>) -> Result<Method<'static>, LoadError> {
         let memory = MemoryManager::new(self.tables, &mut self.arenas).with_scratch(self.scratch);
         Method::load_with(meta, Kernels::Groups(self.operators), memory)
+    }
+
+    /// The same for the method that `embed` has bound, which links less.
+    #[doc(hidden)]
+    pub fn into_bound(mut self, meta: &MethodMeta<'static>) -> Result<Method<'static>, LoadError> {
+        let memory = MemoryManager::new(self.tables, &mut self.arenas).with_scratch(self.scratch);
+        let (needs, kernels) = (Requirements::recorded(meta)?, Kernels::Groups(self.operators));
+        Method::load_needing(meta, &needs, kernels, memory)
     }
 
     /// Loads a method. Once that is dropped, another can take its place.

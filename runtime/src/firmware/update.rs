@@ -10,8 +10,7 @@ use crate::{ALIGNMENT, LoadError, MethodMeta, Program, Requirements};
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each is as in the generated source")]
 pub struct Capacity<'f, 'k> {
-    pub program: &'f [u8],
-    pub method: &'f str,
+    pub original: &'f MethodMeta<'f>,
     pub kernels: Kernels<'k>,
     pub arena_bytes: &'f [usize],
     pub table_bytes: usize,
@@ -26,15 +25,15 @@ impl<'k> Capacity<'_, 'k> {
         }
         let program = Program::parse(bytes)?;
         program.check_integrity()?;
-        let update = program.method(self.method)?;
+        let update = program.method(self.original.name())?;
         let needs = Requirements::of(&update, self.kernels)
             .map_err(|cause| UpdateError::new(cause, &update, self.kernels))?;
         let arenas = self.arena_bytes.iter().copied();
         needs.check_sizes(&update, arenas, self.table_bytes, self.scratch_bytes)?;
 
-        let original = Program::parse(self.program)?.method(self.method)?;
+        let original = self.original;
         for ends in [MethodMeta::inputs, MethodMeta::outputs] {
-            if !are_alike((&original, ends(&original)), (&update, ends(&update)))? {
+            if !are_alike((original, ends(original)), (&update, ends(&update)))? {
                 return Err(LoadError::OtherInterface.into());
             }
         }

@@ -35,6 +35,9 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
+    /// With no fields.
+    pub(super) const EMPTY: Self = Self { bytes: &[4, 0, 4, 0, 4, 0, 0, 0], start: 4 };
+
     pub fn root(bytes: &'a [u8]) -> Result<Self> {
         Self::behind(bytes, 0)
     }
@@ -118,9 +121,9 @@ impl<'a> Table<'a> {
 /// A vector of tables.
 #[derive(Clone, Copy, Default)]
 pub struct Tables<'a> {
-    bytes: &'a [u8],
-    start: usize,
-    len: usize,
+    pub(super) bytes: &'a [u8],
+    pub(super) start: usize,
+    pub(super) len: usize,
 }
 
 impl<'a> Tables<'a> {
@@ -130,10 +133,11 @@ impl<'a> Tables<'a> {
     }
 
     pub fn get(&self, index: usize) -> Result<Table<'a>> {
-        if index >= self.len {
-            return Err(Damaged);
-        }
-        Table::behind(self.bytes, self.start + 4 * index)
+        Table::behind(self.bytes, self.start + 4 * self.checked(index)?)
+    }
+
+    pub(super) fn checked(&self, index: usize) -> Result<usize> {
+        if index < self.len { Ok(index) } else { Err(Damaged) }
     }
 
     pub fn iter(

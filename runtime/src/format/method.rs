@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::fields::{self, Chain, Method};
+use super::fields::{self, Chain, Method, QUANTIZATION_KEY_PREFIX};
 use super::flatbuffer::{Damaged, Table, Tables};
 use super::{Indices, Instruction, Program, SourceLine, TensorMeta, Value};
 use crate::LoadError;
@@ -10,15 +10,41 @@ use crate::LoadError;
 /// What a program says about one of its methods. It needs no memory of its own.
 #[derive(Clone, Copy)]
 pub struct MethodMeta<'a> {
-    program: Program<'a>,
-    table: Table<'a>,
-    name: &'a str,
-    values: Tables<'a>,
-    instructions: Tables<'a>,
-    inputs: Indices<'a>,
-    outputs: Indices<'a>,
-    arena_sizes: &'a [[u8; 8]],
+    pub(super) encoding: &'static Encoding,
+    pub(super) program: Program<'a>,
+    pub(super) table: Table<'a>,
+    pub(super) name: &'a str,
+    pub(super) values: Tables<'a>,
+    pub(super) instructions: Tables<'a>,
+    pub(super) operators: Tables<'a>,
+    pub(super) inputs: Indices<'a>,
+    pub(super) outputs: Indices<'a>,
+    pub(super) arena_sizes: &'a [[u8; 8]],
+    pub(super) quantization: &'a [u8],
 }
+
+/// How to read a method's parts. They are pointers so that a firmware links only the encodings that it opens.
+pub(super) struct Encoding {
+    pub(super) value: for<'a> fn(&Tables<'a>, usize) -> Result<Value<'a>, LoadError>,
+    pub(super) instruction: for<'a> fn(&Tables<'a>, usize) -> Result<Instruction<'a>, LoadError>,
+    pub(super) operator: ReadOperator,
+    pub(super) data: ReadData,
+    pub(super) copy_row_major: fn(&TensorMeta<'_>, &[u8], &mut [u8]),
+}
+
+type ReadOperator = for<'a> fn(&Tables<'a>, usize) -> Result<(&'a str, &'a str), Damaged>;
+type ReadData = for<'a> fn(&MethodMeta<'a>, &TensorMeta<'_>) -> Result<Option<&'a [u8]>, LoadError>;
+
+static FLATBUFFER: Encoding = Encoding {
+    value: |values, index| Value::parse(values, index),
+    instruction: |instructions, index| Instruction::parse(instructions, index),
+    operator: |operators, index| {
+        let table = operators.get(index)?;
+        Ok((table.string(fields::Operator::NAME)?, table.string(fields::Operator::OVERLOAD)?))
+    },
+    data: |meta, tensor| meta.program.tensor_data(tensor),
+    copy_row_major: |tensor, stored, row_major| tensor.copy_row_major(stored, row_major),
+};
 
 impl<'a> MethodMeta<'a> {
     #[inline(never)]
@@ -29,10 +55,16 @@ impl<'a> MethodMeta<'a> {
             1 => chains.get(0)?.tables(Chain::INSTRUCTIONS)?,
             _ => return Err(LoadError::Malformed("a method has several chains")),
         };
+        let name = table.string(Method::NAME)?;
         Ok(Self {
+            encoding: &FLATBUFFER,
             program: *program,
             table,
-            name: table.string(Method::NAME)?,
+            name,
+            operators: table.tables(Method::OPERATORS)?,
+            quantization: program
+                .find_named_data(QUANTIZATION_KEY_PREFIX, name)?
+                .unwrap_or_default(),
             values: table.tables(Method::VALUES)?,
             instructions,
             inputs: Indices::narrow(table.vector(Method::INPUTS)?),
@@ -73,13 +105,13 @@ impl<'a> MethodMeta<'a> {
 
     /// The value with this index.
     pub fn value(&self, index: usize) -> Result<Value<'a>, LoadError> {
-        Value::parse(&self.values, index)
+        (self.encoding.value)(&self.values, index)
     }
 
     /// Its values in order.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Result<Value<'a>, LoadError>> + use<'a> {
-        let values = self.values;
-        (0..values.len()).map(move |index| Value::parse(&values, index))
+        let (values, parse) = (self.values, self.encoding.value);
+        (0..values.len()).map(move |index| parse(&values, index))
     }
 
     /// Those of its values that are tensors.
@@ -87,17 +119,27 @@ impl<'a> MethodMeta<'a> {
         self.values().filter_map(|value| value.map(Value::tensor).transpose())
     }
 
+    /// See [`Program::tensor_data`].
+    pub(crate) fn data_of(&self, tensor: &TensorMeta<'_>) -> Result<Option<&'a [u8]>, LoadError> {
+        (self.encoding.data)(self, tensor)
+    }
+
+    /// Puts a tensor's data, as it is stored, in row-major order. Both slices have the tensor's length.
+    pub(crate) fn copy_row_major(&self, tensor: &TensorMeta<'_>, stored: &[u8], to: &mut [u8]) {
+        (self.encoding.copy_row_major)(tensor, stored, to)
+    }
+
     /// The instruction with this index.
     pub fn instruction(&self, index: usize) -> Result<Instruction<'a>, LoadError> {
-        Instruction::parse(&self.instructions, index)
+        (self.encoding.instruction)(&self.instructions, index)
     }
 
     /// Its instructions in order.
     pub fn instructions(
         &self,
     ) -> impl ExactSizeIterator<Item = Result<Instruction<'a>, LoadError>> + use<'a> {
-        let all = self.instructions;
-        (0..all.len()).map(move |index| Instruction::parse(&all, index))
+        let (all, parse) = (self.instructions, self.encoding.instruction);
+        (0..all.len()).map(move |index| parse(&all, index))
     }
 
     /// The message of the assertion that fails at this instruction, if one does.
@@ -111,18 +153,17 @@ impl<'a> MethodMeta<'a> {
 
     /// How many operators it names.
     pub fn operator_count(&self) -> Result<usize, LoadError> {
-        Ok(self.table.tables(Method::OPERATORS)?.len())
+        Ok(self.operators.len())
     }
 
     /// The name and the overload of the operator with this index.
     pub fn operator(&self, index: usize) -> Result<(&'a str, &'a str), LoadError> {
-        Ok(operator_name(self.table.tables(Method::OPERATORS)?.get(index)?)?)
+        Ok((self.encoding.operator)(&self.operators, self.operators.checked(index)?)?)
     }
 
     /// The same for each of its operators that can be read.
     pub(crate) fn operator_names(&self) -> OperatorNames<'a> {
-        let operators = self.table.tables(Method::OPERATORS).unwrap_or_default();
-        OperatorNames { operators, next: 0 }
+        OperatorNames { operators: self.operators, read: Some(self.encoding.operator), next: 0 }
     }
 
     /// The program's blob whose key is `prefix` and then this method's name.
@@ -159,6 +200,7 @@ impl<'a> MethodMeta<'a> {
 #[derive(Clone, Default)]
 pub(crate) struct OperatorNames<'a> {
     operators: Tables<'a>,
+    read: Option<ReadOperator>,
     next: usize,
 }
 
@@ -168,13 +210,9 @@ impl<'a> Iterator for OperatorNames<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         (self.next..self.operators.len()).find_map(|index| {
             self.next = index + 1;
-            self.operators.get(index).and_then(operator_name).ok()
+            self.read?(&self.operators, index).ok()
         })
     }
-}
-
-fn operator_name(operator: Table<'_>) -> Result<(&str, &str), Damaged> {
-    Ok((operator.string(fields::Operator::NAME)?, operator.string(fields::Operator::OVERLOAD)?))
 }
 
 impl fmt::Debug for MethodMeta<'_> {

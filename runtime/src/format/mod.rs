@@ -1,6 +1,8 @@
 //! Reads `.pte`, `.bpte` and `.ptd` files in place. Every access is checked, so any bytes at all
 //! are safe to read.
 
+#[doc(hidden)]
+pub mod bound;
 mod bundle;
 mod checksum;
 #[doc(hidden)]

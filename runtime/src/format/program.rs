@@ -27,6 +27,10 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
+    /// What a bound method belongs to.
+    pub(super) const EMPTY: Self =
+        Self { root: Table::EMPTY, bytes: &[], base: 0, external: None, made_by_arenite: true };
+
     /// Whether `bytes` start as a `.pte` file does.
     pub fn is_in(bytes: &[u8]) -> bool {
         bytes.get(4..8) == Some(IDENTIFIER.as_bytes())

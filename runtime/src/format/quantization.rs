@@ -1,7 +1,6 @@
 //! What the integers at a quantized method's inputs and outputs stand for. See `schema/README.md`.
 
 use super::MethodMeta;
-use super::fields::QUANTIZATION_KEY_PREFIX;
 
 /// What an integer stands for: `(integer - zero_point) × scale`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,17 +82,16 @@ impl Quantization {
 impl MethodMeta<'_> {
     /// That of a quantized input.
     pub fn input_quantization(&self, position: usize) -> Option<Quantization> {
-        Quantization::from_record(self.quantization_records()?.0.get(position)?)
+        self.quantization_at(position).filter(|_| position < self.inputs().len())
     }
 
     /// That of a quantized output.
     pub fn output_quantization(&self, position: usize) -> Option<Quantization> {
-        Quantization::from_record(self.quantization_records()?.1.get(position)?)
+        self.quantization_at(position.checked_add(self.inputs().len())?)
     }
 
-    fn quantization_records(&self) -> Option<(&[Record], &[Record])> {
-        let bytes = self.named_data(QUANTIZATION_KEY_PREFIX).ok()??;
-        bytes.as_chunks().0.as_chunks().0.split_at_checked(self.inputs().len())
+    fn quantization_at(&self, position: usize) -> Option<Quantization> {
+        Quantization::from_record(self.quantization.as_chunks().0.as_chunks().0.get(position)?)
     }
 }
 

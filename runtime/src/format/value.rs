@@ -127,12 +127,12 @@ pub struct TensorMeta<'a> {
     pub(crate) index: usize,
     pub(crate) sizes: &'a [[u8; 4]],
     pub(super) data: Data,
-    dtype: DType,
-    numel: usize,
-    dim_order: &'a [u8],
-    dynamic: bool,
-    allocation: Option<Allocation>,
-    name: &'a str,
+    pub(super) dtype: DType,
+    pub(super) numel: usize,
+    pub(super) dim_order: &'a [u8],
+    pub(super) dynamic: bool,
+    pub(super) allocation: Option<Allocation>,
+    pub(super) name: &'a str,
 }
 
 impl<'a> TensorMeta<'a> {
@@ -179,6 +179,7 @@ impl<'a> TensorMeta<'a> {
     }
 
     /// Its sizes, or their upper bounds if it is dynamic.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn shape(&self) -> Shape {
         Shape::from_fn(self.sizes.len(), |axis| self.size(axis))
     }
@@ -238,7 +239,7 @@ impl<'a> TensorMeta<'a> {
     /// # Panics
     ///
     /// If either slice is shorter than [`bytes`](Self::bytes).
-    pub(crate) fn copy_row_major(&self, stored: &[u8], row_major: &mut [u8]) {
+    pub(super) fn copy_row_major(&self, stored: &[u8], row_major: &mut [u8]) {
         let (stored, width) = (&stored[..self.bytes()], self.dtype.size());
         if self.is_row_major() {
             return row_major[..stored.len()].copy_from_slice(stored);

@@ -45,7 +45,8 @@ impl<'a> Frame<'a> {
     }
 
     /// The descriptor that a value stands for.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn descriptor(&self, value: usize) -> Result<&TensorSlot<'a>, KernelError> {
         let own = self.own_descriptor(value)?;
         if own.is_movable() { self.own_descriptor(own.stands_for.get() as usize) } else { Ok(own) }

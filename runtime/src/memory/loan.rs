@@ -207,7 +207,8 @@ impl Loan<'_> {
         tensor.ok_or(KernelError::BadArgument(position))
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn read(
         &self,
         position: usize,

@@ -68,9 +68,17 @@ impl<'a> Method<'a> {
 
     /// An input's own bytes, for the caller to fill in place of a copy. It then counts as set.
     pub fn input_mut(&mut self, input: usize, shape: &[usize]) -> Result<TensorMut<'_>, RunError> {
-        let tensor = self.meta.value(self.input_value(input)?).ok().and_then(Value::tensor);
-        let tensor = tensor.ok_or(RunError::FixedInput { input })?;
-        self.open_input(input, &tensor, shape)
+        match self.meta.value(self.input_value(input)?) {
+            Ok(Value::Tensor(ref tensor)) => self.open_input(input, tensor, shape),
+            _ => Err(RunError::FixedInput { input }),
+        }
+    }
+
+    /// Counts every input that is not a tensor as set, since each can have only one value.
+    pub fn keep_fixed_inputs(&mut self) {
+        for (is_set, value) in self.input_is_set.iter_mut().zip(self.meta.inputs().iter()) {
+            *is_set |= !matches!(self.frame.slot(value), Some(Slot::Tensor(_)));
+        }
     }
 
     /// Lends memory to a tensor that the plan leaves out, such as one of [`MethodMeta::inputs`] or

@@ -27,14 +27,25 @@ impl<'a> Method<'a> {
     }
 
     #[doc(hidden)]
-    #[inline(never)]
+    #[inline(always)]
     pub fn load_with(
         meta: &MethodMeta<'a>,
         kernels: Kernels<'_>,
         memory: MemoryManager<'a, '_>,
     ) -> Result<Self, LoadError> {
-        let needs = Requirements::of(meta, kernels)?;
-        check_memory(meta, &needs, &memory)?;
+        Self::load_needing(meta, &Requirements::of(meta, kernels)?, kernels, memory)
+    }
+
+    /// Takes the method's needs on trust. If they are too small, it or a kernel fails.
+    #[doc(hidden)]
+    #[inline(never)]
+    pub fn load_needing(
+        meta: &MethodMeta<'a>,
+        needs: &Requirements,
+        kernels: Kernels<'_>,
+        memory: MemoryManager<'a, '_>,
+    ) -> Result<Self, LoadError> {
+        check_memory(meta, needs, &memory)?;
         let MemoryManager { tables, arenas, scratch, keep_state } = memory;
         let tables = &mut Tables::new(tables);
         let linker = &mut Linker::new(meta, kernels);
@@ -125,12 +136,12 @@ fn locate<'a>(
         let bytes = bytes.filter(|_| place.offset % width as u64 == 0);
         return bytes.ok_or(LoadError::Malformed("a tensor is misaligned or out of bounds"));
     }
-    match meta.program().tensor_data(tensor)? {
+    match meta.data_of(tensor)? {
         _ if len == 0 => Ok(Region::writable(&mut [])),
         None => Ok(Region::UNBOUND),
         Some(stored) if needs_row_major_copy(tensor) => {
             let copy = tables.take(len, |_, _| Ok(0))?;
-            tensor.copy_row_major(stored, copy);
+            meta.copy_row_major(tensor, stored, copy);
             Ok(Region::constant(copy))
         }
         Some(stored) if stored.as_ptr().addr() % width == 0 => Ok(Region::constant(stored)),

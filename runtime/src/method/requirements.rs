@@ -73,6 +73,13 @@ impl Requirements {
         Self::on(Machine::THIS, meta, kernels)
     }
 
+    /// Those that `embed` found, for a method that it has bound.
+    #[doc(hidden)]
+    pub fn recorded(bound: &MethodMeta<'_>) -> Result<Self, LoadError> {
+        let [table_bytes, scratch_bytes] = crate::format::bound::needs(bound)?;
+        Ok(Self { table_bytes, scratch_bytes, staging_bytes: 0 })
+    }
+
     /// Checks that memory of these sizes is enough.
     pub(crate) fn check_sizes(
         &self,

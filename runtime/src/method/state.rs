@@ -66,20 +66,19 @@ pub(super) fn initialise_state(
     meta: &MethodMeta<'_>,
     frame: &mut Frame<'_>,
 ) -> Result<(), LoadError> {
-    let program = meta.program();
-    if !program.is_made_by_arenite() {
+    if !meta.program().is_made_by_arenite() {
         frame.zero();
     }
     for index in 0..meta.values().len() {
         if let Value::Tensor(ref tensor) = meta.value(index)?
             && tensor.allocation().is_some()
-            && let Some(initial) = program.tensor_data(tensor)?
+            && let Some(initial) = meta.data_of(tensor)?
         {
             let state = frame.write(index, &tensor.shape());
             let Ok(bytes) = state.and_then(|state| state.bytes_of(tensor.dtype())) else {
                 return Err(LoadError::Malformed("its state is not in an arena"));
             };
-            tensor.copy_row_major(initial, bytes);
+            meta.copy_row_major(tensor, initial, bytes);
         }
     }
     Ok(())
