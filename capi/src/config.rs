@@ -183,33 +183,32 @@ impl Config<'_> {
         if cfg!(not(target_os = "none")) && is_ours {
             meta.program().check_integrity()?;
         }
-        let needs = Requirements::of(&meta, self.kernels).map_err(|it| self.explain(it, &meta))?;
         // SAFETY: the caller's.
-        unsafe { self.load_needing(&meta, &needs) }
+        unsafe { self.lend(&meta, Method::load_with) }
     }
 
     /// # Safety
     ///
     /// As for `load`.
     pub(crate) unsafe fn load_bound(&self) -> Result<Method<'static>, Failure> {
-        let meta = self.bound_meta();
-        let meta = meta.as_ref().map_err(|error| *error)?;
         // SAFETY: the caller's.
-        unsafe { self.load_needing(meta, &Requirements::recorded(meta)?) }
-    }
-
-    fn explain(&self, cause: LoadError, meta: &MethodMeta<'static>) -> Failure {
-        Failure::Load(UpdateError::new(cause, meta, self.kernels))
+        unsafe {
+            self.lend(self.bound_meta().as_ref().map_err(|error| *error)?, Method::load_bound)
+        }
     }
 
     /// # Safety
     ///
     /// As for `load`.
     #[inline(always)]
-    unsafe fn load_needing(
+    unsafe fn lend(
         &self,
         meta: &MethodMeta<'static>,
-        needs: &Requirements,
+        load: impl FnOnce(
+            &MethodMeta<'static>,
+            Kernels<'static>,
+            MemoryManager<'static, '_>,
+        ) -> Result<Method<'static>, LoadError>,
     ) -> Result<Method<'static>, Failure> {
         let Self { raw, kernels, .. } = *self;
         self.check_buffers()?;
@@ -223,7 +222,8 @@ impl Config<'_> {
         };
         let memory = MemoryManager::new(tables, &mut arenas).with_scratch(scratch);
         let memory = if raw.keep_state { memory.keeping_state() } else { memory };
-        Method::load_needing(meta, needs, kernels, memory).map_err(|it| self.explain(it, meta))
+        load(meta, kernels, memory)
+            .map_err(|cause| Failure::Load(UpdateError::new(cause, meta, kernels)))
     }
 
     fn check_buffers(&self) -> Result<(), Failure> {

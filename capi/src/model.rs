@@ -55,9 +55,10 @@ unsafe fn state(model: *const arenite_model) -> Result<*mut State, Failure> {
 /// # Safety
 ///
 /// As for `state`, and nothing else uses the model meanwhile.
+#[inline(never)]
 pub(crate) unsafe fn with_loaded(
     model: *mut arenite_model,
-    work: impl FnOnce(&mut Loaded) -> Result<arenite_status, Failure>,
+    work: &dyn Fn(&mut Loaded) -> Result<arenite_status, Failure>,
 ) -> arenite_status {
     // SAFETY: the caller's.
     let state = match unsafe { state(model).map(|state| &mut *state) } {
@@ -146,14 +147,14 @@ pub unsafe extern "C" fn arenite_execute_at_most(
         })
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 /// Abandons any call that is under way, and gives the state its initial values again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn arenite_reset(model: *mut arenite_model) -> arenite_status {
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, |loaded| Ok(loaded.method.reset().map(|()| ARENITE_OK)?)) }
+    unsafe { with_loaded(model, &|loaded| Ok(loaded.method.reset().map(|()| ARENITE_OK)?)) }
 }
 
 /// Writes the whole message of a model's last error, with its sizes and names, as `snprintf` would:

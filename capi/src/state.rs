@@ -35,7 +35,7 @@ pub unsafe extern "C" fn arenite_state(
         Ok(ARENITE_OK)
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 /// Overwrites the whole of the state of this name, between two calls. `data` lies outside the arenas.
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn arenite_set_state(
         Ok(method.set_state(state.index(), given).map(|()| ARENITE_OK)?)
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 /// # Safety

@@ -57,7 +57,7 @@ messages! {
 fn message(status: i32) -> &'static [u8] {
     let nth = status.wrapping_sub(ARENITE_ERROR_INTERNAL as i32 - 1) as usize;
     let mut lines = MESSAGES.split_inclusive(|&byte| byte == 0);
-    lines.clone().nth(nth).or_else(|| lines.next()).unwrap_or(&[0])
+    lines.clone().nth(nth).or_else(|| lines.next()).unwrap_or(&MESSAGES)
 }
 
 /// A short message for a status. It is never null, and lasts for good.

@@ -82,7 +82,7 @@ pub unsafe extern "C" fn arenite_input(
         Ok(ARENITE_OK)
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 /// Gives an output of the last call, mutated inputs first. Its bytes last until the next
@@ -127,7 +127,7 @@ pub unsafe extern "C" fn arenite_output(
         Ok(ARENITE_OK)
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 /// Gives the numbers of a model's inputs and of its outputs.
@@ -147,7 +147,7 @@ pub unsafe extern "C" fn arenite_count(
         Ok(ARENITE_OK)
     };
     // SAFETY: the header's contract.
-    unsafe { with_loaded(model, work) }
+    unsafe { with_loaded(model, &work) }
 }
 
 pub(crate) fn place<T>(result: *mut T) -> Result<*mut T, Failure> {

@@ -40,15 +40,15 @@ def write_case(
 ) -> dict[str, Any]:
     """Record `calls`, made in order on one instance of `module`; the first is the export example."""
     folder.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(folder / "calls.npz", **_record(copy.deepcopy(module), calls))
+    np.savez_compressed(folder / "calls.npz", **record_calls(copy.deepcopy(module), calls))
 
     def export() -> torch.export.ExportedProgram:
         example = copy.deepcopy(calls[0])
         return torch.export.export(copy.deepcopy(module), example, dynamic_shapes=dynamic_shapes)
 
-    _save(export(), folder / "model.pt2")
+    save_export(export(), folder / "model.pt2")
     if core:
-        _save(export().run_decompositions(), folder / "core.pt2")
+        save_export(export().run_decompositions(), folder / "core.pt2")
     facts = {"about": about, "calls": len(calls), "rtol": rtol, "atol": atol}
     if expect:
         facts["expect"] = expect
@@ -58,7 +58,7 @@ def write_case(
     return facts
 
 
-def _record(module: torch.nn.Module, calls: Sequence[Call]) -> dict[str, np.ndarray]:
+def record_calls(module: torch.nn.Module, calls: Sequence[Call]) -> dict[str, np.ndarray]:
     arrays = {}
     with torch.no_grad():
         for i, call in enumerate(calls):
@@ -73,7 +73,7 @@ def _array(value: Any) -> np.ndarray:
     return torch.as_tensor(value).detach().contiguous().numpy().copy()
 
 
-def _save(program: torch.export.ExportedProgram, path: Path) -> None:
+def save_export(program: torch.export.ExportedProgram, path: Path) -> None:
     """Save without stack traces, which name the folders of the exporting machine."""
     for graph_module in program.graph_module.modules():
         if isinstance(graph_module, torch.fx.GraphModule):

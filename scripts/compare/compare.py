@@ -1,16 +1,17 @@
 """Compares arenite with other runtimes, side by side, and prints Markdown tables.
 
-    pip install -r scripts/compare/requirements.txt
-    cargo build --release
-    python scripts/compare/compare.py WORK_DIR [all|arenas|bounds|dispatch|models] [NAME...]
+    pip install . -r scripts/compare/requirements.txt
+    python scripts/compare/compare.py WORK_DIR [all|answers|arenas|bounds|dispatch|models] [NAME...]
 
-all        Each table below but bounds, and the large models on two threads as well.
+all        The arenas, dispatch and the models, with the large ones on two threads as well.
+answers    Fails unless each small model and 40 random programs are right and proved on each target.
 arenas     The arena of each small model, against stock ExecuTorch's.
 bounds     How many of 200 random programs get an arena equal to their lower bound.
 dispatch   The time of stock's own programs that are nearly all dispatch, on both runtimes.
 models     The time of each model, against XNNPACK and ONNX Runtime.
 
-WORK_DIR keeps the models, which are made or downloaded on first use.
+WORK_DIR keeps the models, which are made or downloaded on first use. Every runtime is timed
+through its Python package.
 """
 
 from __future__ import annotations
@@ -25,9 +26,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import arenite
 import make_models
 import numpy as np
 import peers
@@ -42,14 +45,13 @@ UNEXPORTABLE = 1176
 
 @dataclass
 class Bench:
-    binary: Path
     work: Path
     target: str
     threads: int
     seconds: float
 
     def arenite(self, *arguments: str | Path) -> str:
-        command = [self.binary, *arguments]
+        command: list[str | Path] = [sys.executable, "-m", "arenite", *arguments]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def case(self, group: str, name: str, script: str, *arguments: str | Path) -> Path:
@@ -65,25 +67,31 @@ class Bench:
         size = "small" if name in make_models.SMALL else "large"
         return self.case(size, name, "make_models.py", size, self.work / size, name)
 
-    def compile(self, case: Path) -> Path:
+    def random(self, seed: int | str) -> Path:
+        folder = self.work / "random"
+        return self.case("random", f"random_{seed}", "make_random.py", folder, str(seed), "1")
+
+    def compile(self, model: Path) -> Path:
         program = self.work / "program.pte"
-        self.arenite("compile", case / "model.pt2", "-o", program, "--target", self.target)
+        self.arenite("compile", model, "-o", program, "--target", self.target)
         return program
 
     def arena(self, case: Path) -> Any:
-        program = replace(self, target="portable").compile(case)
+        program = replace(self, target="portable").compile(case / "model.pt2")
         summary = json.loads(self.arenite("inspect", program, "--json"))
         return summary["methods"][0]["arena_summaries"][0]
 
-    def time(self, program: Path, case: Path) -> float:
-        """Milliseconds for one call, once the program has given PyTorch's answers."""
-        facts, calls = json.loads((case / "case.json").read_text()), ("--calls", case / "calls.npz")
-        self.arenite(
-            "run", program, *calls, "--rtol", str(facts["rtol"]), "--atol", str(facts["atol"])
-        )
-        options = ("--seconds", str(self.seconds), "--threads", str(self.threads), "--json")
-        timing = self.arenite("bench", program, *calls, *options)
-        return float(json.loads(timing)["median_ms"])
+    def check(self, program: Path, case: Path) -> list[np.ndarray]:
+        """Fails unless the program gives PyTorch's answers. Gives the inputs of the first call."""
+        facts, calls = json.loads((case / "case.json").read_text()), case / "calls.npz"
+        tolerance = ("--rtol", str(facts["rtol"]), "--atol", str(facts["atol"]))
+        self.arenite("run", program, "--calls", calls, *tolerance)
+        return peers.values(dict(np.load(calls)), 0, "in")
+
+    def time(self, program: Path, inputs: list[np.ndarray]) -> float:
+        """Milliseconds for one call."""
+        loaded = arenite.load(program, threads=self.threads)
+        return peers.median_ms(lambda: loaded(*inputs), self.seconds)
 
 
 def row(*cells: object) -> None:
@@ -94,6 +102,11 @@ def header(*cells: str) -> None:
     print()
     row(*cells)
     row("---", *("---:" for _ in cells[1:]))
+
+
+def summarize(ratios: Sequence[float]) -> None:
+    mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+    print(f"\nGeometric mean: {mean:.2f}. Median: {median:.2f}.")
 
 
 @contextmanager
@@ -117,6 +130,17 @@ def in_turns(timers: Sequence[Callable[[], float]], cores: int) -> list[float]:
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
+def answers(bench: Bench, names: Iterable[str]) -> None:
+    cases = [bench.model(name) for name in names or make_models.SMALL]
+    cases += [] if names else [bench.random(seed) for seed in range(1000, 1040)]
+    for case in cases:
+        for target in ("portable", "host", "mcu"):
+            program = replace(bench, target=target).compile(case / "model.pt2")
+            bench.check(program, case)
+            bench.arenite("verify", program, "--strict")
+    print(f"{len(cases)} cases are right and proved on each target")
+
+
 def arenas(bench: Bench, names: Iterable[str]) -> None:
     header("Model", "arenite", "Lower bound", "Stock", "Ratio")
     ratios = []
@@ -134,17 +158,13 @@ def arenas(bench: Bench, names: Iterable[str]) -> None:
             f"{stock:,}",
             f"{ratios[-1]:.3f}",
         )
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.3f}")
+    summarize(ratios)
 
 
 def bounds(bench: Bench, seeds: Iterable[str]) -> None:
     ratios = []
     for seed in seeds or (str(seed) for seed in range(1000, 1201) if seed != UNEXPORTABLE):
-        arena = bench.arena(
-            bench.case(
-                "random", f"random_{seed}", "make_random.py", bench.work / "random", seed, "1"
-            )
-        )
+        arena = bench.arena(bench.random(seed))
         ratios.append(arena["bytes"] / arena["lower_bound"])
     print(
         f"{ratios.count(1)} of {len(ratios)} at their bound; the worst is {max(ratios):.3f} of it"
@@ -153,12 +173,12 @@ def bounds(bench: Bench, seeds: Iterable[str]) -> None:
 
 def dispatch(bench: Bench, names: Iterable[str]) -> None:
     def compare(case: Path) -> list[float]:
-        inputs = peers.values(dict(np.load(case / "calls.npz")), 0, "in")
+        inputs = bench.check(case / "stock.pte", case)
         call = peers.load_executorch(case / "stock.pte", 1)(inputs)
         return in_turns(
             [
-                lambda: bench.time(case / "stock.pte", case),
-                lambda: 1e3 * statistics.median(peers.sample(call, bench.seconds, 5)),
+                lambda: bench.time(case / "stock.pte", inputs),
+                lambda: peers.median_ms(call, bench.seconds),
             ],
             cores=1,
         )
@@ -183,8 +203,8 @@ def models(bench: Bench, names: Iterable[str]) -> None:
         return float("inf" if facts["mismatch"] else facts["median_ms"])
 
     def compare(name: str) -> list[float]:
-        program = bench.compile(case := bench.model(name))
-        ours = lambda: bench.time(program, case)
+        program = bench.compile((case := bench.model(name)) / "model.pt2")
+        ours = partial(bench.time, program, bench.check(program, case))
         timers = [ours, lambda: peer(name, "xnnpack"), lambda: peer(name, "onnxruntime")]
         return in_turns(timers, bench.threads)
 
@@ -205,7 +225,7 @@ def models(bench: Bench, names: Iterable[str]) -> None:
             *(f"{time:.4g}" if time < float("inf") else "fails" for time in times),
             f"{ratio:.2f}" if ratio else "",
         )
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")
+    summarize(ratios)
 
 
 def everything(bench: Bench, names: Iterable[str]) -> None:
@@ -225,30 +245,29 @@ def processor() -> str:
     )
 
 
-def main() -> None:
-    tables = {table.__name__: table for table in (arenas, bounds, dispatch, models)}
-    tables["all"] = everything
+def command_line(about: str | None) -> tuple[Bench, list[str]]:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        description=about, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("work_dir", type=Path)
-    parser.add_argument("table", choices=list(tables), nargs="?", default="all")
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--target", default="host", help="for models")
-    parser.add_argument("--threads", type=int, default=1, help="for models")
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each of the three rounds")
-    parser.add_argument("--arenite", type=Path, default=HERE.parents[1] / "target/release/arenite")
-    arguments = parser.parse_intermixed_args()
+    given = parser.parse_intermixed_args()
     torch.set_num_threads(1)
     print(processor())
-    bench = Bench(
-        arguments.arenite,
-        arguments.work_dir,
-        arguments.target,
-        arguments.threads,
-        arguments.seconds,
-    )
-    tables[arguments.table](bench, arguments.names)
+    return Bench(given.work_dir, given.target, given.threads, given.seconds), given.names
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (answers, arenas, bounds, dispatch, models)}
+    tables["all"] = everything
+    bench, words = command_line(__doc__)
+    table, *names = words or ["all"]
+    if table not in tables:
+        sys.exit(f"there is no table {table!r}; choose one of {', '.join(tables)}")
+    tables[table](bench, names)
 
 
 if __name__ == "__main__":

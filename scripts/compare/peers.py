@@ -129,6 +129,11 @@ def sample(call: Callable[[], object], seconds: float, at_least: int) -> list[fl
     return times
 
 
+def median_ms(call: Callable[[], object], seconds: float) -> float:
+    sample(call, seconds / 5, at_least=1)  # warm-up
+    return 1e3 * statistics.median(sample(call, seconds, at_least=5))
+
+
 def measure(name: str, peer: str, folder: Path, threads: int, seconds: float) -> dict[str, Any]:
     model, calls_file = folder / FILES[peer], folder / "calls.npz"
     if not calls_file.exists():

@@ -10,6 +10,7 @@ mod compile;
 mod embed;
 mod forms_pt2;
 mod forms_pte;
+mod fuzz;
 mod golden;
 mod harness;
 mod inputs;

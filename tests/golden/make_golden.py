@@ -197,6 +197,12 @@ def main() -> None:
     wide = nn.Sequential(padded[0], nn.Upsample(scale_factor=2), padded[2], nn.AdaptiveAvgPool2d(1))
     write_stream(root / "feed", wide, images[0], "--feed", 3)
     write_stream(root / "slide", nn.Sequential(*padded), images[0], "--slide", 2)
+    for name in ("decoder", "narrow_weights"):
+        if not (folder := root / name).exists():
+            export = TFLITE.parent / "exports" / name
+            shutil.copytree(export, folder, ignore=shutil.ignore_patterns("*.pt2"))
+            (folder / "case.json").write_text(json.dumps({"atol": 1e-4}) + "\n")
+            compile_into(folder, export / "model.pt2", ["host"])
     for name in TFLITE_CASES:
         targets = ["host", "mcu"] if name == "layers_int8" else ["mcu"]
         if not (folder := root / f"tflite_{name}").exists():

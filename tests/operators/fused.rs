@@ -11,6 +11,10 @@ const IMAGE: &[usize] = &[2, 4, 5, 9];
 fn shapes(name: &str) -> [&'static [usize]; 3] {
     match name {
         "activation" | "int8_add" => [IMAGE, &[], IMAGE],
+        "rms_norm" => [IMAGE, &[9], IMAGE],
+        "rotate" => [&[2, 3, 8], &[], &[2, 3, 8]],
+        "narrow_linear" | "dynamic_linear" => [&[3, 40], &[1, 16, 16], &[3, 5]],
+        "narrow_embedding" => [&[], &[1, 16, 16], &[2, 40]],
         "adaptive_avg_pool2d" | "int8_adaptive_avg_pool2d" => [IMAGE, &[], &[2, 3, 2, 9]],
         "avg_pool2d" | "max_pool2d" | "int8_avg_pool2d" => [IMAGE, &[], &[2, 2, 6, 9]],
         "attention" => [&[2, 4, 3, 5], &[], &[2, 3, 4, 5]],
@@ -33,7 +37,15 @@ fn call(operator: &'static Operator) -> Invocation {
     let (tensor, outputs) = (|shape: &[usize]| noise(dtype, shape, 100.0), out[out.len() - 1]);
     let arg = |parameter| match parameter {
         "input" | "self" | "other" | "query" => tensor(input),
+        "weight" if weight == [1, 16, 16] => noise(DType::I32, weight, 1e9),
         "weight" => tensor(weight),
+        "scales" => tensor(&[1, 2, 16]),
+        "zero_points" => noise(DType::I8, &[1, 2, 16], 9.0),
+        "indices" => noise(DType::I64, &[2], 0.0),
+        "cosines" | "sines" => tensor(&[3, 8]),
+        "format" => Arg::Text("int8".into()),
+        "group" => Arg::int(32),
+        "width" => Arg::int(40),
         "bias" => tensor(&[outputs]),
         "residual" => tensor(out),
         "key" | "value" => tensor(&[2, 2, 6, 5]),
@@ -52,7 +64,7 @@ fn call(operator: &'static Operator) -> Invocation {
         "padding" | "dilation" => Arg::ints([1, 1]),
         "ceil_mode" => Arg::Number(Scalar::Bool(false)),
         "outputs" => Arg::int(outputs as i64),
-        "min" => Arg::int(-100),
+        "min" | "lowest" => Arg::int(-100),
         _ => Arg::int(3),
     };
     Invocation::new(operator, operator.parameters().map(|parameter| arg(parameter.name)).collect())

@@ -76,6 +76,12 @@ impl Graph {
                         == if is_float(input) { DType::F32 } else { DType::I8 }
                     && weights.scales.len() == if is_float(input) { 0 } else { weights.outputs() }
             }
+            Kind::NarrowLinear(weights) => {
+                [input.rank(), result.rank()] == [2; 2]
+                    && result.dims[1].is(weights.outputs as i64)
+                    && is_float(input)
+                    && is_float(result)
+            }
             Kind::Pool(_) | Kind::Bilinear { .. } => {
                 [input.rank(), result.rank()] == [4; 2] && is_float(input) == is_float(result)
             }

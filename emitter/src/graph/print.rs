@@ -136,6 +136,11 @@ impl fmt::Display for Kind {
                 write!(f, "Conv{{{weights}, groups {groups}, {window}{transposed}{planar}}}")
             }
             Self::Linear(weights) => write!(f, "Linear{{{weights}}}"),
+            Self::NarrowLinear(it) => {
+                let input = if it.input.is_some() { ", input quantized" } else { "" };
+                let (format, shape) = (it.format.name(), [it.outputs, it.depth]);
+                write!(f, "NarrowLinear{{weights {format}{shape:?}, group {}{input}}}", it.group)
+            }
             Self::Pool(Pool { window: Some(window), reduction, .. }) => {
                 write!(f, "Pool{{{reduction:?}, {window}}}")
             }

@@ -132,6 +132,12 @@ pub(super) fn viewed(b: &Builder, x: ValueId) -> ValueId {
     }
 }
 
+/// The tensor that `x` is cast from, if that has one of these dtypes.
+pub(super) fn cast_from(b: &Builder, x: ValueId, dtypes: &[DType]) -> Option<ValueId> {
+    let ("aten::_to_copy", &[Arg::Value(source), ..]) = maker(b, x)? else { return None };
+    dtypes.contains(&b.ty(source).ok()?.dtype).then_some(source)
+}
+
 /// The tensor that `x` is a permutation of, and its order.
 pub(super) fn permuted(b: &Builder, x: ValueId) -> Option<(ValueId, Vec<usize>)> {
     let ("aten::permute_copy", [Arg::Value(base), order]) = maker(b, x)? else { return None };

@@ -9,6 +9,8 @@ mod fuse;
 mod layers;
 mod layout;
 mod matching;
+mod narrow;
+mod pattern;
 mod prune;
 mod quantize;
 mod recognize;
@@ -58,6 +60,12 @@ const STAGES: &[(&str, Stage)] = &[
         }
         graph.float_layers = quantize::list_floats(&graph, |_| FloatReason::Target);
         Ok(graph)
+    }),
+    ("narrow", |graph, context| {
+        match context.has_floats && context.kernels.spend_memory_on_speed() {
+            true => narrow::keep_narrow(graph, context),
+            false => Ok(graph),
+        }
     }),
     ("simplify", |graph, context| {
         let graph = if context.is_portable {

@@ -7,7 +7,7 @@ use arenite_runtime::{DType, OperatorSet};
 
 use super::dead::remove_dead_code;
 use super::fold;
-use super::matching::{axes, is_one, keep_call, maker, unpermuted, viewed};
+use super::matching::{axes, call, is_elementwise, is_one, keep_call, maker, unpermuted, viewed};
 use crate::error::Result;
 use crate::graph::{Arg, Builder, Dim, Graph, Node, Type, ValueId};
 
@@ -25,6 +25,15 @@ pub(super) fn tidy_integers(graph: Graph, operators: OperatorSet<'_>) -> Result<
             b.ty(*x).is_ok_and(|ty| ty.integers().is_none())
         }
         _ => true,
+    })
+}
+
+/// The same, but no matrix of under 32 bits takes part in any arithmetic or cast.
+pub(super) fn tidy_without_widening(graph: Graph, operators: OperatorSet<'_>) -> Result<Graph> {
+    simplify(graph, operators, |b, node| {
+        let is_narrow = |x| b.ty(x).is_ok_and(|ty| ty.rank() >= 2 && ty.dtype.size() < 4);
+        !(call(node).is_some_and(|(name, _)| is_elementwise(name))
+            && node.operands().into_iter().any(is_narrow))
     })
 }
 

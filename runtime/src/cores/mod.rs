@@ -19,6 +19,13 @@ use crate::simd::Level;
 /// The work of reading or writing a value once, where a multiply-add in registers is one.
 pub(crate) const PER_VALUE: usize = 8;
 
+/// A thread's share is cut into parts of at least so many multiply-adds, and at most so many parts, which
+/// another can take over. Smaller ones would lose more by leaving the cache in which their inputs were made.
+#[cfg(feature = "std")]
+const PART: usize = 1 << 22;
+#[cfg(feature = "std")]
+const MOST_PARTS: usize = 8;
+
 /// It is not `Sync`, so work that has been shared out cannot use it to share out more.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cores<'a> {
@@ -51,10 +58,12 @@ impl<'a> Cores<'a> {
     pub(crate) fn for_work(self, work: usize) -> Crew<'a> {
         #[cfg(feature = "std")]
         if let Some(pool) = self.pool {
-            return Crew { cores: self, threads: pool.threads_for(work) };
+            let threads = pool.threads_for(work);
+            let each = if threads == 1 { 1 } else { (work / threads / PART).clamp(1, MOST_PARTS) };
+            return Crew { cores: self, threads, parts: threads * each };
         }
         let _ = work;
-        Crew { cores: self, threads: 1 }
+        Crew { cores: self, threads: 1, parts: 1 }
     }
 }
 
@@ -64,15 +73,17 @@ pub(crate) struct Crew<'a> {
     #[cfg_attr(not(feature = "std"), allow(dead_code, reason = "only a pool is read from it"))]
     cores: Cores<'a>,
     pub(crate) threads: usize,
+    /// How many parts to cut it into. Each thread takes the next as it becomes free.
+    pub(crate) parts: usize,
 }
 
 impl Crew<'_> {
-    /// Each thread's share of `len` things, as a multiple of `unit` that is not zero.
+    /// Each part's share of `len` things, as a multiple of `unit` that is not zero.
     #[inline]
     pub(crate) fn share(self, len: usize, unit: usize) -> usize {
-        match self.threads {
+        match self.parts {
             1 => len.max(1),
-            threads => len.div_ceil(threads).max(1).next_multiple_of(unit),
+            parts => len.div_ceil(parts).max(1).next_multiple_of(unit),
         }
     }
 
@@ -101,7 +112,7 @@ impl Crew<'_> {
         parts.for_each(|part| work(part, scratch));
     }
 
-    /// Does `work` on each thread's share of `values`, which is whole runs of `run` values, and
+    /// Does `work` on each part of `values`, which is whole runs of `run` values, and
     /// tells it the number of its first run.
     #[inline]
     pub(crate) fn runs<T: Send>(

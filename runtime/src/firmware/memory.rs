@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use crate::method::Kernels;
-use crate::{LoadError, MemoryManager, Method, MethodMeta, OperatorSet, Requirements};
+use crate::{LoadError, MemoryManager, Method, MethodMeta, OperatorSet};
 
 /// The RAM and the kernels that a firmware has for one method at a time.
 #[derive(Debug)]
@@ -36,8 +36,7 @@ impl<const ARENAS: usize> Memory<ARENAS> {
     #[doc(hidden)]
     pub fn into_bound(mut self, meta: &MethodMeta<'static>) -> Result<Method<'static>, LoadError> {
         let memory = MemoryManager::new(self.tables, &mut self.arenas).with_scratch(self.scratch);
-        let (needs, kernels) = (Requirements::recorded(meta)?, Kernels::Groups(self.operators));
-        Method::load_needing(meta, &needs, kernels, memory)
+        Method::load_bound(meta, Kernels::Groups(self.operators), memory)
     }
 
     /// Loads a method. Once that is dropped, another can take its place.

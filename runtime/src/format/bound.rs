@@ -103,6 +103,9 @@ pub fn parse(bytes: &[u8]) -> Result<MethodMeta<'_>, LoadError> {
     if !is_in(bytes) || word(bytes, Header::Release as usize)? != RELEASE {
         return Err(LoadError::OtherRelease);
     }
+    if !bytes.as_ptr().addr().is_multiple_of(crate::ALIGNMENT) {
+        return Err(LoadError::Misaligned("the program"));
+    }
     let mut lists = [&bytes[..0]; Header::Needs as usize - Header::Name as usize];
     for (at, found) in (Header::Name as usize..).zip(&mut lists) {
         *found = list(bytes, word(bytes, at)?)?;
@@ -183,12 +186,12 @@ fn parse_tensor(
     tag: u32,
     at: usize,
     index: usize,
-) -> Result<TensorMeta<'_>, LoadError> {
+) -> Result<TensorMeta<'_>, Damaged> {
     const AXES: &[u8; MAX_RANK] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11];
     let (first, place) = (word(bytes, at)?, word(bytes, at + 1)?);
     let (flags, sizes) = (split(first).0, list(bytes, first)?.as_chunks().0);
     let dtype = DType::from_code((flags % value::DYNAMIC).into()).ok_or(Damaged)?;
-    let numel = checked_numel(sizes, dtype)?;
+    let numel = checked_numel(sizes, dtype).map_err(|_| Damaged)?;
     let arena = (flags / value::ARENA).checked_sub(1);
     let (data, name) = match (tag, arena) {
         (value::STATE, _) => (word(bytes, at + 2)?, text(bytes, word(bytes, at + 3)?)?),

@@ -213,7 +213,13 @@ impl Multiply<'_, '_> {
                 #[inline(always)]
                 |i| rows[i] * stride + self.depth.start,
             );
-            tile.accumulate(simd, depth, (left, starts), (self.panel, strips, S::LANES), || {});
+            tile.accumulate(
+                simd,
+                (depth, [1, 0]),
+                (left, starts),
+                (self.panel, strips, S::LANES),
+                || {},
+            );
             // Summing each panel from zero loses less to rounding than one long running sum.
             if self.depth.start > 0 {
                 tile.add(simd, place);

@@ -15,6 +15,7 @@ pub(crate) mod int8;
 mod matmul;
 mod matvec;
 pub(crate) mod mcu;
+pub(crate) mod narrow;
 mod norm;
 mod number;
 pub(crate) mod packed;
@@ -29,7 +30,7 @@ mod window;
 
 pub(crate) use conv::Conv;
 pub(crate) use matmul::Matmul;
-pub(crate) use norm::{Moments, Standardizer};
+pub(crate) use norm::{Moments, Standardizer, mean_square};
 pub(crate) use number::{Number, Real};
 pub(crate) use pool::{Divisor, Pool};
 pub(crate) use softmax::Softmax;

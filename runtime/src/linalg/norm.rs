@@ -6,6 +6,12 @@
 use super::sum::sum_of;
 use super::{Number, Real};
 
+/// The mean of the squares of some values.
+#[inline(always)]
+pub(crate) fn mean_square(values: &[f32]) -> f32 {
+    sum_of([values], |x| x * x) / values.len() as f32
+}
+
 /// The mean and the biased variance of some values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moments<R> {

@@ -11,6 +11,7 @@ use super::state::initialise_state;
 use super::step::{Action, Step};
 use super::{Kernels, MemoryManager, Method, Phase, Requirements};
 use crate::error::NO_SUCH_VALUE;
+use crate::format::flatbuffer::Damaged;
 use crate::format::{Instruction, TensorMeta, Value};
 use crate::memory::{Frame, Number, Region, Slot, Tables, TensorSlot};
 use crate::{ALIGNMENT, LoadError, MethodMeta, OperatorSet};
@@ -33,45 +34,62 @@ impl<'a> Method<'a> {
         kernels: Kernels<'_>,
         memory: MemoryManager<'a, '_>,
     ) -> Result<Self, LoadError> {
-        Self::load_needing(meta, &Requirements::of(meta, kernels)?, kernels, memory)
+        let needs = &Requirements::of(meta, kernels)?;
+        check_memory(meta, needs, &memory)?;
+        Self::bind(meta, needs, kernels, memory)
     }
 
-    /// Takes the method's needs on trust. If they are too small, it or a kernel fails.
+    /// Loads a method that `embed` has bound, and so has checked.
     #[doc(hidden)]
+    #[inline(always)]
+    pub fn load_bound(
+        meta: &MethodMeta<'a>,
+        kernels: Kernels<'_>,
+        memory: MemoryManager<'a, '_>,
+    ) -> Result<Self, LoadError> {
+        let needs = &Requirements::recorded(meta)?;
+        check_memory(meta, needs, &memory)?;
+        Self::bind(meta, needs, kernels, memory).map_err(|Brief(missing)| match missing {
+            Some(index) => LoadError::MissingOperator { index },
+            None => Damaged.into(),
+        })
+    }
+
     #[inline(never)]
-    pub fn load_needing(
+    fn bind<E: Failure>(
         meta: &MethodMeta<'a>,
         needs: &Requirements,
         kernels: Kernels<'_>,
         memory: MemoryManager<'a, '_>,
-    ) -> Result<Self, LoadError> {
-        check_memory(meta, needs, &memory)?;
+    ) -> Result<Self, E> {
         let MemoryManager { tables, arenas, scratch, keep_state } = memory;
         let tables = &mut Tables::new(tables);
         let linker = &mut Linker::new(meta, kernels);
 
         let mut sizes = meta.arenas();
-        let arenas = tables.take(sizes.len(), |_, index| {
+        let arenas = tables.take_or(sizes.len(), |_, index| {
             let size = sizes.next().unwrap_or_default() as usize;
-            Ok(Region::writable(&mut mem::take(&mut arenas[index])[..size]))
+            Ok::<_, E>(Region::writable(&mut mem::take(&mut arenas[index])[..size]))
         })?;
-        let slots = tables
-            .take(meta.values().len(), |tables, index| bind_value(meta, index, arenas, tables))?;
+        let slots = tables.take_or(meta.values().len(), |tables, index| {
+            bind_value::<E>(meta, index, arenas, tables)
+        })?;
         let ends = [meta.inputs(), meta.outputs()];
         if ends.iter().any(|ends| ends.iter().any(|value| value >= slots.len())) {
-            return Err(NO_SUCH_VALUE);
+            return Err(NO_SUCH_VALUE.into());
         }
-        mark_changing(meta, linker, slots)?;
+        mark_changing::<E>(meta, linker, slots)?;
 
         let (staging, scratch) = scratch.split_at_mut(needs.staging_bytes);
         let mut frame = Frame::new(slots, scratch, staging);
-        let steps = tables.take(meta.instructions().len(), |_, index| {
-            bind_instruction(meta, index, linker, &frame).map(|action| Step::new(action, &frame))
+        let steps = tables.take_or(meta.instructions().len(), |_, index| {
+            bind_instruction::<E>(meta, index, linker, &frame)
+                .map(|action| Step::new(action, &frame))
         })?;
         let input_is_set = tables.take(meta.inputs().len(), |_, _| Ok(false))?;
 
         if !keep_state {
-            initialise_state(meta, &mut frame)?;
+            initialise_state::<E>(meta, &mut frame)?;
         }
         Ok(Self {
             meta: *meta,
@@ -84,30 +102,58 @@ impl<'a> Method<'a> {
     }
 }
 
+/// How much a loader says of what went wrong.
+pub(super) trait Failure: From<LoadError> {
+    /// Whether the method may be another compiler's.
+    const TAKES_FOREIGN: bool;
+}
+
+impl Failure for LoadError {
+    const TAKES_FOREIGN: bool = true;
+}
+
+/// Only the index of an operator that is missing. Nothing else is expected of a bound method, and its
+/// firmware is spared the messages and the code that would pass them on.
+struct Brief(Option<usize>);
+
+impl From<LoadError> for Brief {
+    #[inline(always)]
+    fn from(error: LoadError) -> Self {
+        Self(if let LoadError::MissingOperator { index } = error { Some(index) } else { None })
+    }
+}
+
+impl Failure for Brief {
+    const TAKES_FOREIGN: bool = false;
+}
+
 fn check_memory(
     meta: &MethodMeta<'_>,
     needs: &Requirements,
     memory: &MemoryManager<'_, '_>,
 ) -> Result<(), LoadError> {
-    let aligned = |bytes: &[u8], what| match bytes.as_ptr().addr() % ALIGNMENT {
-        1.. if !bytes.is_empty() => Err(LoadError::Misaligned(what)),
-        _ => Ok(()),
-    };
     let arenas = memory.arenas.iter().map(|arena| arena.len());
     needs.check_sizes(meta, arenas, memory.tables.len(), memory.scratch.len())?;
-    for arena in memory.arenas.iter().take(meta.arenas().len()) {
-        aligned(arena, "an arena")?;
+    let start = |bytes: &[u8]| if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() };
+    if memory.arenas.iter().take(meta.arenas().len()).any(|it| start(it) % ALIGNMENT != 0) {
+        Err(LoadError::Misaligned("one of the arenas"))
+    } else if start(memory.scratch) % ALIGNMENT != 0 {
+        Err(LoadError::Misaligned("the scratch"))
+    } else if needs.table_bytes > 0 && !memory.tables.as_ptr().addr().is_multiple_of(Tables::GRAIN)
+    {
+        Err(LoadError::Misaligned("the memory for the tables"))
+    } else {
+        Ok(())
     }
-    aligned(memory.scratch, "the scratch")
 }
 
 #[inline(never)]
-fn bind_value<'a>(
+fn bind_value<'a, E: Failure>(
     meta: &MethodMeta<'a>,
     index: usize,
     arenas: &[Region<'a>],
     tables: &mut Tables<'a>,
-) -> Result<Slot<'a>, LoadError> {
+) -> Result<Slot<'a>, E> {
     let value = meta.value(index);
     Ok(match *value.as_ref().map_err(|error| *error)? {
         Value::None => Slot::None,
@@ -118,43 +164,43 @@ fn bind_value<'a>(
         Value::Bools(items) => Slot::Bools(items),
         Value::Tensors(items) | Value::OptionalTensors(items) => Slot::Tensors(items),
         Value::Tensor(ref tensor) => {
-            let bytes = locate(meta, tensor, arenas, tables)?;
+            let bytes = locate::<E>(meta, tensor, arenas, tables)?;
             Slot::Tensor(TensorSlot::new(tensor, bytes, tables)?)
         }
     })
 }
 
-fn locate<'a>(
+fn locate<'a, E: Failure>(
     meta: &MethodMeta<'a>,
     tensor: &TensorMeta<'a>,
     arenas: &[Region<'a>],
     tables: &mut Tables<'a>,
-) -> Result<Region<'a>, LoadError> {
+) -> Result<Region<'a>, E> {
     let (len, width) = (tensor.bytes(), tensor.dtype().size());
     if let Some(place) = tensor.allocation().filter(|_| len > 0) {
         let bytes = arenas.get(place.arena).and_then(|arena| arena.part(place.offset, len));
         let bytes = bytes.filter(|_| place.offset % width as u64 == 0);
-        return bytes.ok_or(LoadError::Malformed("a tensor is misaligned or out of bounds"));
+        return Ok(bytes.ok_or(LoadError::Malformed("a tensor is misaligned or out of bounds"))?);
     }
     match meta.data_of(tensor)? {
         _ if len == 0 => Ok(Region::writable(&mut [])),
         None => Ok(Region::UNBOUND),
-        Some(stored) if needs_row_major_copy(tensor) => {
+        Some(stored) if E::TAKES_FOREIGN && needs_row_major_copy(tensor) => {
             let copy = tables.take(len, |_, _| Ok(0))?;
             meta.copy_row_major(tensor, stored, copy);
             Ok(Region::constant(copy))
         }
         Some(stored) if stored.as_ptr().addr() % width == 0 => Ok(Region::constant(stored)),
-        Some(_) => Err(LoadError::Misaligned("the program")),
+        Some(_) => Err(LoadError::Misaligned("the program").into()),
     }
 }
 
 /// Marks the numbers that instructions write, and the tensors that they redirect.
-fn mark_changing(
+fn mark_changing<E: Failure>(
     meta: &MethodMeta<'_>,
     linker: &mut Linker<'_>,
     slots: &mut [Slot<'_>],
-) -> Result<(), LoadError> {
+) -> Result<(), E> {
     for index in 0..meta.instructions().len() {
         match meta.instruction(index)? {
             Instruction::Move { to, .. } => slots.get_mut(to).ok_or(NO_SUCH_VALUE)?.allow_change(),
@@ -173,12 +219,12 @@ fn mark_changing(
     Ok(())
 }
 
-fn bind_instruction<'a>(
+fn bind_instruction<'a, E: Failure>(
     meta: &MethodMeta<'a>,
     instruction: usize,
     linker: &mut Linker<'_>,
     frame: &Frame<'a>,
-) -> Result<Action<'a>, LoadError> {
+) -> Result<Action<'a>, E> {
     let exists = |value| frame.slot(value).map(|_| value).ok_or(NO_SUCH_VALUE);
     Ok(match meta.instruction(instruction)? {
         Instruction::Kernel { operator, args } => {
@@ -188,12 +234,12 @@ fn bind_instruction<'a>(
         }
         Instruction::Move { from, to } => Action::Move { from: exists(from)?, to: exists(to)? },
         Instruction::JumpFalse { destination, .. } if destination > meta.instructions().len() => {
-            return Err(LoadError::Malformed("a jump leaves its method"));
+            return Err(LoadError::Malformed("a jump leaves its method").into());
         }
         Instruction::JumpFalse { condition, destination } => {
             Action::JumpFalse { condition: exists(condition)?, destination }
         }
         Instruction::Free { value } => exists(value).map(|_| Action::Free)?,
-        Instruction::Delegate { .. } => return Err(LoadError::Delegate { instruction }),
+        Instruction::Delegate { .. } => return Err(LoadError::Delegate { instruction }.into()),
     })
 }

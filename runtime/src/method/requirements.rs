@@ -74,8 +74,7 @@ impl Requirements {
     }
 
     /// Those that `embed` found, for a method that it has bound.
-    #[doc(hidden)]
-    pub fn recorded(bound: &MethodMeta<'_>) -> Result<Self, LoadError> {
+    pub(super) fn recorded(bound: &MethodMeta<'_>) -> Result<Self, LoadError> {
         let [table_bytes, scratch_bytes] = crate::format::bound::needs(bound)?;
         Ok(Self { table_bytes, scratch_bytes, staging_bytes: 0 })
     }

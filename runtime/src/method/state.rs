@@ -1,5 +1,6 @@
 //! What lasts from one call to the next.
 
+use super::load::Failure;
 use super::{Method, Phase};
 use crate::format::Value;
 use crate::memory::{Frame, Slot};
@@ -62,11 +63,11 @@ impl Method<'_> {
 }
 
 #[inline(never)]
-pub(super) fn initialise_state(
+pub(super) fn initialise_state<E: Failure>(
     meta: &MethodMeta<'_>,
     frame: &mut Frame<'_>,
-) -> Result<(), LoadError> {
-    if !meta.program().is_made_by_arenite() {
+) -> Result<(), E> {
+    if E::TAKES_FOREIGN && !meta.program().is_made_by_arenite() {
         frame.zero();
     }
     for index in 0..meta.values().len() {
@@ -76,7 +77,7 @@ pub(super) fn initialise_state(
         {
             let state = frame.write(index, &tensor.shape());
             let Ok(bytes) = state.and_then(|state| state.bytes_of(tensor.dtype())) else {
-                return Err(LoadError::Malformed("its state is not in an arena"));
+                return Err(LoadError::Malformed("its state is not in an arena").into());
             };
             meta.copy_row_major(tensor, initial, bytes);
         }

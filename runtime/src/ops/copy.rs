@@ -8,6 +8,7 @@ use super::engine::{
 };
 use crate::memory::Idiom;
 use crate::shape::wrap_index;
+use crate::simd::HAS_VECTORS;
 use crate::{Call, DType, KernelError, Operator, Shape};
 
 operators! {
@@ -93,6 +94,9 @@ fn cast(call: &Call<'_>) -> Result {
     {
         // By way of `i64`, a microcontroller would convert each integer in software.
         Elements::of(&source)?.load(0, call.output(3, &source.shape())?.data::<f32>()?);
+        return Ok(());
+    } else if let (true, Ok(floats)) = (HAS_VECTORS, source.data::<f32>()) {
+        call.output(3, &source.shape())?.store(0, floats);
         return Ok(());
     }
     convert(call, 0, 3, &source.shape())

@@ -2,6 +2,7 @@
 
 use core::arch::x86_64::*;
 
+use super::Field;
 use super::level::Kernel;
 use super::twice::Twice;
 use super::vector::{Indices, Simd, Vector, index_limit};
@@ -12,15 +13,26 @@ pub(super) struct Avx2(());
 #[derive(Clone, Copy)]
 pub(super) struct F32x8(__m256);
 
-#[target_feature(enable = "avx2,fma")]
+#[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Avx2(()))
 }
 
 #[cfg(test)]
-#[target_feature(enable = "avx2,fma")]
+#[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn run_doubled<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Twice::<_, 32>(Avx2(())))
+}
+
+/// See [`Simd::pinned`].
+#[inline]
+#[target_feature(enable = "avx")]
+pub(super) fn pinned(mut vector: __m256i) -> __m256i {
+    // SAFETY: it is no instruction.
+    unsafe {
+        core::arch::asm!("/* {0} */", inout(ymm_reg) vector, options(nomem, nostack, preserves_flags))
+    };
+    vector
 }
 
 impl Avx2 {
@@ -52,6 +64,26 @@ impl Simd for Avx2 {
     intrinsics! {
         fn splat(self, value: f32) -> F32x8 { F32x8(_mm256_set1_ps(value)) }
         fn prefetch(self, address: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+        fn unpack(self, words: &[u32], field: Field) -> F32x8 {
+            let words: __m256i = bytemuck::cast(words.as_chunks::<8>().0[0]);
+            F32x8(match field {
+                Field::F32 => _mm256_castsi256_ps(words),
+                Field::BF16 { is_high: false } => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(words)),
+                Field::BF16 { .. } => _mm256_castsi256_ps(_mm256_and_si256(words, _mm256_set1_epi32(!0xFFFF))),
+                Field::F16 { is_high } => {
+                    let order = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+                    let sorted = _mm256_shuffle_epi8(words, _mm256_broadcastsi128_si256(order));
+                    let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(sorted);
+                    _mm256_cvtph_ps(if is_high { _mm256_extracti128_si256::<1>(sorted) } else { _mm256_castsi256_si128(sorted) })
+                }
+                Field::Int { bits, start } => {
+                    let signed = _mm256_xor_si256(words, _mm256_set1_epi32(Field::signs(bits).cast_signed()));
+                    let raised = _mm256_sllv_epi32(signed, _mm256_set1_epi32((32 - bits - start).cast_signed()));
+                    _mm256_cvtepi32_ps(_mm256_srav_epi32(raised, _mm256_set1_epi32((32 - bits).cast_signed())))
+                }
+            })
+        }
+        fn pinned(self, vector: F32x8) -> F32x8 { F32x8(_mm256_castsi256_ps(pinned(_mm256_castps_si256(vector.0)))) }
         fn in_range(self, indices: &Indices, len: usize) -> __m256 {
             // Flipping the sign bits makes a signed comparison an unsigned one.
             let indices = _mm256_xor_si256(self.load_indices(indices), _mm256_set1_epi32(i32::MIN));

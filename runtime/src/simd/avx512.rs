@@ -2,6 +2,7 @@
 
 use core::arch::x86_64::*;
 
+use super::Field;
 use super::level::Kernel;
 use super::vector::{Indices, Simd, Vector, index_limit};
 
@@ -43,6 +44,22 @@ impl Simd for Avx512 {
     intrinsics! {
         fn splat(self, value: f32) -> F32x16 { F32x16(_mm512_set1_ps(value)) }
         fn prefetch(self, address: *const f32) -> () { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+        fn unpack(self, words: &[u32], field: Field) -> F32x16 {
+            let words: __m512i = bytemuck::cast(words.as_chunks::<16>().0[0]);
+            F32x16(match field {
+                Field::F32 => _mm512_castsi512_ps(words),
+                Field::BF16 { is_high: false } => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(words)),
+                Field::BF16 { .. } => _mm512_castsi512_ps(_mm512_and_si512(words, _mm512_set1_epi32(!0xFFFF))),
+                Field::F16 { is_high } => {
+                    _mm512_cvtph_ps(_mm512_cvtepi32_epi16(if is_high { _mm512_srli_epi32::<16>(words) } else { words }))
+                }
+                Field::Int { bits, start } => {
+                    let signed = _mm512_xor_si512(words, _mm512_set1_epi32(Field::signs(bits).cast_signed()));
+                    let raised = _mm512_sllv_epi32(signed, _mm512_set1_epi32((32 - bits - start).cast_signed()));
+                    _mm512_cvtepi32_ps(_mm512_srav_epi32(raised, _mm512_set1_epi32((32 - bits).cast_signed())))
+                }
+            })
+        }
         fn in_range(self, indices: &Indices, len: usize) -> __mmask16 {
             let limit = _mm512_set1_epi32(index_limit(len) as i32);
             _mm512_cmplt_epu32_mask(self.load_indices(indices), limit)

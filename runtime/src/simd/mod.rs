@@ -39,6 +39,7 @@ macro_rules! arithmetic {
 mod avx2;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod avx512;
+mod field;
 pub(crate) mod integer;
 mod level;
 pub(crate) mod math;
@@ -54,6 +55,7 @@ mod tile;
 mod twice;
 mod vector;
 
+pub(crate) use field::{Field, narrow, widen};
 pub use level::Level;
 pub(crate) use level::{HAS_VECTORS, Kernel, vectorized};
 pub(crate) use slices::{Lanewise, erf, exp, gelu, gelu_tanh, map, sigmoid, silu, tanh};

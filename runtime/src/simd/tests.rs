@@ -117,7 +117,7 @@ fn a_transpose_swaps_rows_and_lanes() {
 #[should_panic = "< right.len()"]
 fn a_tile_refuses_to_read_past_its_operand() {
     let mut tile = Tile::<scalar::Scalar, 1, 1>([[0.0]]);
-    tile.accumulate(scalar::Scalar, 3, (&[0.0; 3], [0]), (&[0.0; 4], [0], 2), || {});
+    tile.accumulate(scalar::Scalar, (3, [1, 0]), (&[0.0; 3], [0]), (&[0.0; 4], [0], 2), || {});
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 use core::ops::{Add, Div, Mul, Sub};
 
+use super::Field;
 use super::vector::{Indices, MAX_LANES, Simd, Vector};
 
 /// `S` has at most half of [`MAX_LANES`]. Tiles are sized for `PAIRS` pairs in registers.
@@ -40,6 +41,11 @@ impl<S: Simd, const PAIRS: usize> Simd for Twice<S, PAIRS> {
     #[inline(always)]
     fn load(self, values: &[f32]) -> Self::F32 {
         Pair(self.0.load(values), self.0.load(&values[S::LANES..]))
+    }
+
+    #[inline(always)]
+    fn unpack(self, words: &[u32], field: Field) -> Self::F32 {
+        Pair(self.0.unpack(words, field), self.0.unpack(&words[S::LANES..], field))
     }
 
     #[inline(always)]

@@ -2,6 +2,8 @@
 
 use core::ops::{Add, Div, Mul, Range, Sub};
 
+use super::Field;
+
 /// The most lanes that a vector has at any level.
 pub(crate) const MAX_LANES: usize = 16;
 
@@ -29,6 +31,16 @@ pub(crate) trait Simd: Copy {
 
     /// Overwrites the first `LANES` values. Panics if there are fewer.
     fn store(self, vector: Self::F32, values: &mut [f32]);
+
+    /// A field of each of the first `LANES` words. Panics if there are fewer.
+    #[inline(always)]
+    fn unpack(self, words: &[u32], field: Field) -> Self::F32 {
+        let mut lanes = [0.0; MAX_LANES];
+        for (lane, &word) in lanes.iter_mut().zip(&words[..Self::LANES]) {
+            *lane = field.of(word);
+        }
+        self.load(&lanes)
+    }
 
     /// The vector at `start`, if all of it is within `values`. It takes one comparison.
     #[inline(always)]
@@ -103,6 +115,12 @@ pub(crate) trait Simd: Copy {
     /// Hints that the cache line at `address`, which may be anywhere, will be read soon.
     #[inline(always)]
     fn prefetch(self, _address: *const f32) {}
+
+    /// The same vector, made here and not later. With few registers, the compiler's own order would spill.
+    #[inline(always)]
+    fn pinned(self, vector: Self::F32) -> Self::F32 {
+        vector
+    }
 
     /// Zero in every lane.
     #[inline(always)]

@@ -2,8 +2,10 @@
 
 mod attention;
 mod chains;
+mod decoder;
 mod epilogue;
 mod functions;
+mod rows;
 #[cfg(test)]
 mod tests;
 
@@ -13,16 +15,18 @@ use super::{Context, matching};
 use crate::error::Result;
 use crate::graph::{Graph, TensorType};
 
-/// Finds the activation functions and the attention that arrive spelled out.
+/// Finds the activation functions, the norms and the attention that arrive spelled out.
 pub(super) fn gather(graph: Graph, context: &Context<'_>) -> Result<Graph> {
     let graph = functions::recognize_functions(graph, context.operators)?;
     if !context.kernels.spend_memory_on_speed() {
         return Ok(graph);
     }
+    let graph = decoder::fuse_decoder_steps(graph, context.operators)?;
     attention::fuse_attention(context.tidy(graph)?, context.operators)
 }
 
 pub(super) fn fuse(graph: Graph, context: &Context<'_>) -> Result<Graph> {
+    let graph = context.tidy(rows::take_rows_first(graph, context.operators)?)?;
     let graph = epilogue::fuse_epilogues(graph, context)?;
     if !context.kernels.spend_memory_on_speed() {
         return Ok(graph);

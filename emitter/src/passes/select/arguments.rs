@@ -30,7 +30,7 @@ impl Site<'_> {
                 .into())
             }
             "bias" if layer.bias.is_none() && !parameter.optional => {
-                let outputs = self.weights().outputs();
+                let outputs = self.result.bounds().pop().unwrap_or_default();
                 Ok(b.constant(Constant::new(&[outputs], &vec![0.0_f32; outputs])?).into())
             }
             name => {

@@ -1,6 +1,7 @@
 //! The kernels that take the least time.
 
 use arenite_runtime::DType::{F32, U8};
+use arenite_runtime::ops::fused::{RowQuantization, narrow_scratch_len};
 use arenite_runtime::ops::int8::{PANEL, scratch_len};
 
 use super::packing::{by_tap, corrections, float_panels, in_quads, in_taps, rescale_panels};
@@ -21,6 +22,16 @@ pub(super) const KERNELS: &[Kernel] = &[
         // A single column is better off as dot products.
         serves: |site| site.is(F32) && site.is_linear() && site.weights().outputs() > 1,
         emit: linear,
+    },
+    Kernel {
+        operator: "arenite::narrow_linear",
+        serves: |site| matches!(&site.layer.kind, Kind::NarrowLinear(it) if it.input.is_none()),
+        emit: narrow_linear,
+    },
+    Kernel {
+        operator: "arenite::dynamic_linear",
+        serves: |site| matches!(&site.layer.kind, Kind::NarrowLinear(it) if it.input.is_some()),
+        emit: narrow_linear,
     },
     Kernel {
         operator: "arenite::conv2d",
@@ -73,6 +84,23 @@ pub(super) const KERNELS: &[Kernel] = &[
 
 fn linear(call: Call<'_>) -> Result<ValueId> {
     call.packing(|site| float_panels(site.weights()))?.finish()
+}
+
+fn narrow_linear(mut call: Call<'_>) -> Result<ValueId> {
+    let Kind::NarrowLinear(weights) = &call.site.layer.kind else { return call.finish() };
+    let rows = call.site.result.bounds()[0];
+    call.own.extend(weights.arguments(call.b)?);
+    let Some(RowQuantization { is_symmetric, range, epsilon }) = weights.input else {
+        return call
+            .with_scratch(F32, narrow_scratch_len(weights.format, rows, weights.depth))
+            .finish();
+    };
+    call.with("symmetric", is_symmetric)
+        .with("lowest", i32::from(range[0]))
+        .with("highest", i32::from(range[1]))
+        .with("epsilon", f64::from(epsilon))
+        .with_scratch(F32, RowQuantization::scratch_len(rows, weights.depth))
+        .finish()
 }
 
 fn int8(call: Call<'_>, padded_image: [usize; 3]) -> Result<ValueId> {

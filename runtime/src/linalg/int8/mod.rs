@@ -10,8 +10,7 @@ pub(crate) use plain::{Term, add, average};
 
 use super::Axis;
 use crate::cores::Cores;
-use crate::fixed::Multiplier;
-use crate::simd::integer::{Levels, PANEL, Rescale};
+use crate::simd::integer::{FixedRescale, Levels, PANEL, Rescale};
 
 /// A convolution of one image. A linear layer is a pointwise one.
 #[derive(Clone, Copy, Debug)]
@@ -28,23 +27,7 @@ pub(crate) struct Layer<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rescales<'a> {
     Floats(&'a [Rescale]),
-    /// The biases, and the mantissas and the shifts of the multipliers.
-    Fixed(&'a [[[i32; PANEL]; 3]]),
-}
-
-#[inline(always)]
-fn fixed_levels(
-    sums: &[i32; PANEL],
-    [biases, mantissas, shifts]: &[[i32; PANEL]; 3],
-    levels: Levels,
-) -> [i8; PANEL] {
-    let ((zero_point, [min, max]), mut out) = (levels.as_integers(), [0; PANEL]);
-    for lane in 0..PANEL {
-        let multiplier = Multiplier { mantissa: mantissas[lane], shift: shifts[lane] };
-        let steps = multiplier.apply(sums[lane].wrapping_add(biases[lane]));
-        out[lane] = steps.wrapping_add(zero_point.into()).max(min.into()).min(max.into()) as i8;
-    }
-    out
+    Fixed(&'a [FixedRescale]),
 }
 
 /// The sizes of a [`Layer`], none of which is zero.

@@ -1,8 +1,8 @@
 //! Plain loops, which need no scratch and little stack.
 
-use super::{Layer, LayerShape, Rescales, fixed_levels};
+use super::{Layer, LayerShape, Rescales};
 use crate::linalg::{Divisor, Pool};
-use crate::simd::integer::{Levels, PANEL};
+use crate::simd::integer::{Levels, PANEL, fixed_levels};
 use crate::simd::vectorized;
 
 type Sums = [i32; PANEL];
@@ -14,7 +14,9 @@ pub(super) fn convolve(layer: &Layer<'_>, image: &[i8], out: &mut [i8]) {
         for (panel, out) in out.chunks_mut(PANEL).enumerate() {
             let sums = sum_window(layer, image, position, panel);
             let levels = match layer.rescale {
-                Rescales::Fixed(all) => fixed_levels(&sums, &all[panel], layer.levels),
+                Rescales::Fixed(all) => {
+                    fixed_levels(&sums, &all[panel], layer.levels.as_integers())
+                }
                 Rescales::Floats(all) => core::array::from_fn(|lane| {
                     let [scales, offsets] = &all[panel];
                     layer.levels.nearest(sums[lane] as f32 * scales[lane] + offsets[lane])

@@ -2,10 +2,14 @@
 
 #![allow(clippy::needless_range_loop, reason = "counted loops are sure to be unrolled")]
 
-use super::{Layer, LayerShape, Rescales, Staging, fixed_levels};
+use super::{Layer, LayerShape, Rescales, Staging};
 use crate::cores::{Cores, PER_VALUE};
-use crate::simd::integer::{IntegerKernel, Integers, Levels, PANEL};
+use crate::simd::integer::{FixedRescale, IntegerKernel, Integers, Levels, PANEL};
 use crate::simd::vectorized;
+
+const BLOCK_BYTES: usize = 24 * 1024;
+/// The fewest pixels that repay reading all the weights.
+const LEAST_BLOCK: usize = 72;
 
 /// The level has vectors of integers.
 pub(super) fn convolve(
@@ -23,7 +27,7 @@ pub(super) fn convolve(
     let crew = cores.for_work(out.len().saturating_mul(shape.panel_len() / PANEL + PER_VALUE));
     // A choice of scaling inside the tile would keep its sums out of registers.
     let is_fixed = matches!(layer.rescale, Rescales::Fixed(_));
-    crew.runs(out, shape.outputs, |first, out| match (shape.depthwise, is_fixed) {
+    let run = |first, out: &mut [i8]| match (shape.depthwise, is_fixed) {
         (true, true) => {
             level.run_integers(Tiled::<true, true> { layer, image, corrections, first, out })
         }
@@ -36,6 +40,13 @@ pub(super) fn convolve(
         (false, false) => {
             level.run_integers(Tiled::<false, false> { layer, image, corrections, first, out })
         }
+    };
+    // Each panel passes over a block of pixels, which had better stay in the first cache meanwhile.
+    let block =
+        (BLOCK_BYTES / (shape.inputs + shape.outputs)).max(LEAST_BLOCK).next_multiple_of(24);
+    crew.runs(out, shape.outputs, |first, out| {
+        let blocks = out.chunks_mut(block * shape.outputs).enumerate();
+        blocks.for_each(|(nth, out)| run(first + nth * block, out));
     });
 }
 
@@ -96,6 +107,7 @@ impl<const DEPTHWISE: bool, const FIXED: bool> Tiled<'_, DEPTHWISE, FIXED> {
                 Rescales::Fixed(all) => Rescales::Fixed(&all[panel..][..PANELS]),
             },
             levels,
+            integer_levels: levels.as_integers(),
             outputs: shape.outputs,
             width: (shape.outputs - panel * PANEL).min(PANELS * PANEL),
         };
@@ -202,6 +214,7 @@ struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool, const 
     corrections: [I::Lanes; PANELS],
     rescale: Rescales<'a>,
     levels: Levels,
+    integer_levels: (i8, [i8; 2]),
     /// The channels of a pixel, and how many of them are in these panels.
     outputs: usize,
     width: usize,
@@ -259,15 +272,17 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
     }
 
     #[inline(always)]
-    fn store_fixed(&self, sums: &[[i32; PANEL]], rescale: &[[[i32; PANEL]; 3]], out: &mut [i8]) {
-        for (sums, out) in sums.chunks(PANELS).zip(out.chunks_mut(self.outputs)) {
-            for ((sums, rescale), out) in
-                sums.iter().zip(rescale).zip(out[..self.width].chunks_mut(PANEL))
-            {
-                let levels = fixed_levels(sums, rescale, self.levels);
-                match out.first_chunk_mut() {
+    fn store_fixed(&self, sums: &[[i32; PANEL]], rescale: &[FixedRescale], out: &mut [i8]) {
+        for (i, rescale) in rescale[..PANELS].iter().enumerate() {
+            let len = PANEL.min(self.width - i * PANEL);
+            for pixel in 0..sums.len() / PANELS {
+                let levels =
+                    self.simd.fixed_levels(&sums[pixel * PANELS + i], rescale, self.integer_levels);
+                let out = &mut out[pixel * self.outputs + i * PANEL..];
+                // Where one panel is all, what is written past a pixel is overwritten by the next.
+                match out.first_chunk_mut().filter(|_| len == PANEL || len == self.outputs) {
                     Some(whole) => *whole = levels,
-                    None => out.copy_from_slice(&levels[..out.len()]),
+                    None => out[..len].copy_from_slice(&levels[..len]),
                 }
             }
         }

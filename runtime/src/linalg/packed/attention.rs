@@ -1,5 +1,7 @@
 //! Scaled dot-product attention, without ever holding all the scores.
 
+use core::ops::Range;
+
 use super::product::{Product, Rows};
 use super::{PANEL, packed_len};
 use crate::cores::{Cores, Matrix};
@@ -21,6 +23,8 @@ pub(crate) struct Attention {
     pub(crate) keys: usize,
     pub(crate) key_len: usize,
     pub(crate) value_len: usize,
+    /// Whether a query that may see no key gives zeros, and not NaN.
+    pub(crate) zeroes_the_blind: bool,
 }
 
 /// Rows that are each `step` after the one before.
@@ -50,6 +54,35 @@ impl Mask<'_> {
             Self::Added(terms) => Self::Added(terms.skip(rows)),
             Self::Seen(flags) => Self::Seen(flags.skip(rows)),
         }
+    }
+
+    /// The same from an element on.
+    pub(crate) fn from(self, start: usize) -> Self {
+        match self {
+            Self::Added(it) => Self::Added(Strided { values: &it.values[start..], ..it }),
+            Self::Seen(it) => Self::Seen(Strided { values: &it.values[start..], ..it }),
+        }
+    }
+
+    /// The span of the keys that have any weight for any query, given how many there are.
+    pub(crate) fn keys_in_sight(self, keys: usize) -> Range<usize> {
+        /// Some models hide a key by adding the lowest float. Beside any other, its weight is zero.
+        const HIDING: f32 = -1e37;
+
+        fn span<T>(all: &[T], keys: usize, is_hidden: impl Fn(&T) -> bool) -> Option<Range<usize>> {
+            let (mut start, mut end) = (keys, 0);
+            for row in all.chunks_exact(keys) {
+                // A query that sees none gives each the same weight.
+                start = start.min(row.iter().position(|it| !is_hidden(it))?);
+                end += row[end..].iter().rposition(|it| !is_hidden(it)).map_or(0, |at| at + 1);
+            }
+            (start < end).then_some(start..end)
+        }
+        let found = match self {
+            Self::Added(terms) => span(terms.values, keys, |&term| term < HIDING),
+            Self::Seen(flags) => span(flags.values, keys, |&flag| flag == 0),
+        };
+        found.unwrap_or(0..keys)
     }
 
     #[inline(always)]
@@ -107,7 +140,7 @@ impl Attention {
                 .run(cores, Matrix::with_step([rows, self.keys], step, scores));
 
             let mask = mask.map(|mask| mask.skip(first));
-            let scales = level.run(Weigh { scores, step, keys: self.keys, mask });
+            let scales = level.run(Weigh { scores, step, sizes: self, mask });
 
             Product::new(scores, Rows::plain(self.keys, step), values)
                 .run(cores, out.part(0..rows, 0..self.value_len));
@@ -129,7 +162,7 @@ impl Attention {
             level.run(Rescale { results: Matrix::of(scores, self.keys), scales: &[scale] });
 
             let mask = mask.map(|mask| mask.skip(row));
-            let scales = level.run(Weigh { scores, step: self.keys, keys: self.keys, mask });
+            let scales = level.run(Weigh { scores, step: self.keys, sizes: self, mask });
 
             let Strided { values: matrix, step } = value;
             level.run(SumOfRows { vector: scores, matrix, step, out: out.row(row) });
@@ -182,7 +215,7 @@ impl Kernel for Pack<'_> {
 struct Weigh<'a> {
     scores: &'a mut [f32],
     step: usize,
-    keys: usize,
+    sizes: &'a Attention,
     mask: Option<Mask<'a>>,
 }
 
@@ -195,12 +228,15 @@ impl Kernel for Weigh<'_> {
         for (i, (row, scale)) in
             self.scores.chunks_exact_mut(self.step).zip(&mut scales).enumerate()
         {
-            let row = &mut row[..self.keys];
+            let row = &mut row[..self.sizes.keys];
             if let Some(mask) = self.mask {
                 mask.skip(i).apply(row);
             }
             let max = greatest(simd, row);
-            *scale = 1.0 / exponentiate(simd, row, max, true);
+            let is_blind = max == f32::NEG_INFINITY && row.iter().all(|&score| score == max);
+            if !(is_blind && self.sizes.zeroes_the_blind) {
+                *scale = 1.0 / exponentiate(simd, row, max, true);
+            }
         }
         scales
     }
@@ -217,7 +253,10 @@ impl Kernel for Rescale<'_> {
     #[inline(always)]
     fn run<S: Simd>(mut self, simd: S) {
         for (i, &scale) in self.scales.iter().enumerate() {
-            multiply(simd, self.results.row(i), scale);
+            match scale {
+                0.0 => self.results.row(i).fill(0.0),
+                _ => multiply(simd, self.results.row(i), scale),
+            }
         }
     }
 }

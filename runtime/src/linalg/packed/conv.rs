@@ -24,7 +24,8 @@ fn finish(
     out: &mut [f32],
 ) {
     let Epilogue { bias, residual, activation } = epilogue;
-    let product = Product { left, rows, weights, bias: Some(bias), residual, activation };
+    let product =
+        Product { bias: Some(bias), residual, activation, ..Product::new(left, rows, weights) };
     product.run(cores, Matrix::of(out, bias.len()));
 }
 
@@ -64,15 +65,16 @@ impl Dense {
         }
         let line = width.padded() * channels;
         // Without dilation, a row of the window is a single run.
-        let (across, run_len) = match width.dilation {
-            1 => ((1, 0), width.kernel * channels),
-            dilation => ((width.kernel, dilation.min(width.padded()) * channels), channels),
+        let down = (height.kernel, height.dilation.min(height.padded()) * line);
+        let (runs, run_len) = match width.dilation {
+            1 => ([(1, 0), down], width.kernel * channels),
+            dilation => ([down, (width.kernel, dilation.min(width.padded()) * channels)], channels),
         };
         let rows = Rows {
             per_line: width.output,
             line_step: height.stride.min(height.padded()) * line,
             step: width.stride.min(width.padded()) * channels,
-            runs: [(height.kernel, height.dilation.min(height.padded()) * line), across],
+            runs,
             run_len,
         };
         finish(cores, (image, rows), weights, epilogue, out);

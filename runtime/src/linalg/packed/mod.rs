@@ -22,6 +22,7 @@ pub(crate) use activation::{Activation, Epilogue};
 pub(crate) use attention::{Attention, Mask, Strided};
 pub(crate) use conv::{Dense, linear};
 pub(crate) use depthwise::depthwise;
+pub(super) use product::{BLOCK_VALUES, Product, Rows};
 pub(crate) use winograd::Points;
 
 use crate::simd::Simd;

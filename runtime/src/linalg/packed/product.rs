@@ -8,7 +8,7 @@ use crate::simd::{Kernel, Simd, Tile};
 
 /// How many values of the rows and their results may wait in the second-level cache while all the
 /// weights pass.
-const BLOCK_VALUES: usize = 96 * 1024;
+pub(crate) const BLOCK_VALUES: usize = 96 * 1024;
 
 /// After this many terms a tile is added to the output and starts again from zero. One long running
 /// sum would lose several times as much to rounding.
@@ -19,19 +19,19 @@ const TILE_ROWS: usize = 24;
 
 /// Where the values of each row lie. A row may be a window on an image, and so come in runs.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Rows {
+pub(crate) struct Rows {
     /// Row `i` starts at `i / per_line * line_step + i % per_line * step`.
-    pub(super) per_line: usize,
-    pub(super) line_step: usize,
-    pub(super) step: usize,
+    pub(crate) per_line: usize,
+    pub(crate) line_step: usize,
+    pub(crate) step: usize,
     /// The count and the step of two nested loops over runs, outer first.
-    pub(super) runs: [(usize, usize); 2],
-    pub(super) run_len: usize,
+    pub(crate) runs: [(usize, usize); 2],
+    pub(crate) run_len: usize,
 }
 
 impl Rows {
     /// The rows of a matrix.
-    pub(super) fn plain(len: usize, step: usize) -> Self {
+    pub(crate) fn plain(len: usize, step: usize) -> Self {
         Self { per_line: usize::MAX, line_step: 0, step, runs: [(1, 0); 2], run_len: len }
     }
 
@@ -42,22 +42,32 @@ impl Rows {
 
 /// `out = activation(left × weights + bias)`, where a residual in `out` counts as more bias.
 #[derive(Clone, Copy)]
-pub(super) struct Product<'a> {
-    pub(super) left: &'a [f32],
-    pub(super) rows: Rows,
-    pub(super) weights: &'a [f32],
-    pub(super) bias: Option<&'a [f32]>,
-    pub(super) residual: bool,
-    pub(super) activation: Activation,
+pub(crate) struct Product<'a> {
+    pub(crate) left: &'a [f32],
+    pub(crate) rows: Rows,
+    pub(crate) weights: &'a [f32],
+    pub(crate) bias: Option<&'a [f32]>,
+    pub(crate) residual: bool,
+    pub(crate) activation: Activation,
+    /// What to prefetch meanwhile, if not the weights of the next columns.
+    pub(crate) upcoming: Option<&'a [f32]>,
 }
 
 impl<'a> Product<'a> {
     /// With no bias, residual or activation.
-    pub(super) fn new(left: &'a [f32], rows: Rows, weights: &'a [f32]) -> Self {
-        Self { left, rows, weights, bias: None, residual: false, activation: Activation::NONE }
+    pub(crate) fn new(left: &'a [f32], rows: Rows, weights: &'a [f32]) -> Self {
+        Self {
+            left,
+            rows,
+            weights,
+            bias: None,
+            residual: false,
+            activation: Activation::NONE,
+            upcoming: None,
+        }
     }
 
-    pub(super) fn run(&self, cores: Cores<'_>, out: Matrix<'_>) {
+    pub(crate) fn run(&self, cores: Cores<'_>, out: Matrix<'_>) {
         let (level, [rows, columns], depth) =
             (cores.level, [out.rows(), out.columns()], self.rows.depth());
         // A weight takes as long to arrive as several rows take to use it.
@@ -66,7 +76,7 @@ impl<'a> Product<'a> {
         // Every thread reads all of one operand, which had better be the smaller.
         let (blocks, width) = match rows < columns {
             true => (blocks, crew.share(columns, PANEL)),
-            false => (blocks.next_multiple_of(crew.threads), columns),
+            false => (blocks.next_multiple_of(crew.parts), columns),
         };
         let height = match blocks {
             0 | 1 => rows.max(1),
@@ -123,6 +133,8 @@ struct Stripe<'a, S: Simd, const VECTORS: usize> {
     /// The next weight to prefetch, and how far that moves for each one that a tile uses.
     ahead: *const f32,
     ahead_step: usize,
+    /// How many of the inner runs one loop takes. A first layer's are too short to repay one each.
+    runs_at_once: usize,
 }
 
 impl Block<'_, '_> {
@@ -174,9 +186,13 @@ impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
             _ => (row / per_line * line_step, row % per_line),
         };
         // Between them, the tiles of this stripe prefetch the weights of the next.
-        let ahead = product.weights.as_ptr().wrapping_add((column + VECTORS * S::LANES) * depth);
-        let ahead_step = (VECTORS * S::LANES).div_ceil(out.rows().div_ceil(tile_rows)).min(PANEL);
-        Self { product, out, panels, bias, done: 0, line, place, ahead, ahead_step }
+        let next = product.weights.as_ptr().wrapping_add((column + VECTORS * S::LANES) * depth);
+        let (ahead, each) = product.upcoming.map_or((next, VECTORS * S::LANES), |upcoming| {
+            (upcoming.as_ptr(), upcoming.len().div_ceil(depth))
+        });
+        let ahead_step = each.div_ceil(out.rows().div_ceil(tile_rows)).min(PANEL);
+        let runs_at_once = TERMS.div_ceil(product.rows.run_len.max(1));
+        Self { product, out, panels, bias, done: 0, line, place, ahead, ahead_step, runs_at_once }
     }
 
     /// Where the next `count` rows start. A tile that overhangs repeats the last of them.
@@ -215,7 +231,7 @@ impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
         let Rows { runs: [outer, inner], run_len, .. } = product.rows;
         let (mut weights, mut terms, mut has_partial) = (product.weights, 0, product.residual);
         for i in 0..outer.0 {
-            for j in 0..inner.0 {
+            for runs in blocks(0..inner.0, self.runs_at_once) {
                 for part in blocks(0..run_len, TERMS) {
                     if terms >= TERMS {
                         if has_partial {
@@ -224,11 +240,12 @@ impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
                         tile.store(simd, place);
                         (tile, terms, has_partial) = (Tile::zero(simd), 0, true);
                     }
-                    let left = (&product.left[i * outer.1 + j * inner.1 + part.start..], starts);
+                    let left =
+                        (&product.left[i * outer.1 + runs.start * inner.1 + part.start..], starts);
                     let right = (weights, self.panels, PANEL);
                     tile.accumulate(
                         simd,
-                        part.len(),
+                        (part.len(), [runs.len(), inner.1]),
                         left,
                         right,
                         #[inline(always)]
@@ -240,7 +257,8 @@ impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
                             }
                         },
                     );
-                    (weights, terms) = (&weights[part.len() * PANEL..], terms + part.len());
+                    let len = part.len() * runs.len();
+                    (weights, terms) = (&weights[len * PANEL..], terms + len);
                 }
             }
         }

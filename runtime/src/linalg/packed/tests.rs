@@ -192,7 +192,7 @@ proptest! {
                 *want = (0..keys).map(|j| weights[j] * value[j * STEP + k]).sum();
             }
         }
-        let attention = Attention { queries, keys, key_len, value_len };
+        let attention = Attention { queries, keys, key_len, value_len, zeroes_the_blind: false };
         let [query, key, value, mask] = [&query, &key, &value, &mask].map(|values| Strided { values: &values[..], step: STEP });
         for level in Level::available() {
             let (mut out, mut scratch) = (junk(want.len()), junk(attention.scratch_len()));

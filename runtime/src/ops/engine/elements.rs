@@ -3,6 +3,7 @@
 use bytemuck::{bytes_of, pod_read_unaligned};
 
 use super::{Result, View};
+use crate::simd::{HAS_VECTORS, narrow, widen};
 use crate::{DType, Element, KernelError, Scalar, Tensor, TensorMut};
 
 /// The elements of a tensor, in row-major order.
@@ -45,6 +46,8 @@ impl<'a> Elements<'a> {
         if self.dtype == L::DTYPE {
             let values = bytemuck::cast_slice_mut(values);
             return values.copy_from_slice(&bytes[..values.len()]);
+        } else if converts_in_vectors::<L>(self.dtype) {
+            return widen(self.dtype, bytes, bytemuck::cast_slice_mut(values));
         }
         with_element!(self.dtype, T => {
             for (value, element) in values.iter_mut().zip(bytes.chunks_exact(size_of::<T>())) {
@@ -129,6 +132,9 @@ impl TensorMut<'_> {
     #[inline(never)]
     pub(crate) fn store<L: Element>(&mut self, start: usize, values: &[L]) {
         let bytes = &mut self.bytes[start * self.dtype.size()..];
+        if converts_in_vectors::<L>(self.dtype) {
+            return narrow(self.dtype, bytemuck::cast_slice(values), bytes);
+        }
         with_element!(self.dtype, T => {
             for (value, element) in values.iter().zip(bytes.chunks_exact_mut(size_of::<T>())) {
                 element.copy_from_slice(bytes_of(&value.cast::<T>()));
@@ -148,6 +154,11 @@ impl DType {
     pub(crate) fn convert<L: Element>(self, number: Scalar) -> L {
         with_element!(any self, T => T::from_scalar(number).cast())
     }
+}
+
+#[inline(always)]
+fn converts_in_vectors<L: Element>(dtype: DType) -> bool {
+    HAS_VECTORS && L::DTYPE == DType::F32 && matches!(dtype, DType::F16 | DType::BF16)
 }
 
 #[inline(always)]

@@ -148,7 +148,7 @@ operators! {
     SOFTMAX = Operator::new(
         "arenite::fixed_softmax.out(reuse Tensor input, Tensor multipliers, int radius, \
          out Tensor out)",
-        |call| with_levels!(call.tensor(0)?.dtype(), T => rows::softmax::<T>(call)),
+        rows::softmax,
     )
     .not_in_stock();
 

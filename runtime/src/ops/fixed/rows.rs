@@ -6,7 +6,7 @@ use super::pointwise::shifted;
 use super::{Bounds, multipliers, word};
 use crate::fixed::{self, Multiplier, shift_right};
 use crate::ops::engine::Result;
-use crate::{Call, Element, KernelError};
+use crate::{Call, DType, Element, KernelError};
 
 fn rows<'c, T: Element>(call: &'c Call<'_>) -> Result<ChunksExactMut<'c, T>> {
     let len = call.tensor(0)?.shape().last().map_or(1, |&len| len.max(1));
@@ -35,23 +35,34 @@ impl Logits {
     }
 
     /// Of the exponentials, with twelve integer bits.
-    fn sum<T: Copy + Into<i32>>(&self, row: &[T]) -> i32 {
-        row.iter()
-            .fold(0, |sum, &level| sum.saturating_add(shift_right(self.exp(level.into()), 12)))
+    fn sum(&self, levels: impl Iterator<Item = i32>) -> i32 {
+        levels.fold(0, |sum, level| sum.saturating_add(shift_right(self.exp(level), 12)))
     }
 }
 
-pub(super) fn softmax<T: Element + Into<i32>>(call: &Call<'_>) -> Result {
-    let (&[scale], radius, bits) =
-        (multipliers(call, 1)?, word(call, 2)?, 8 * size_of::<T>() as i32);
-    let bounds = Bounds::of::<T>(-1 << (bits - 1));
-    for row in rows::<T>(call)? {
-        let logits = Logits { greatest: greatest(row), scale, radius };
-        let (inverse, zeros) = fixed::inverse(logits.sum(row));
-        let shift = (12 - zeros + 31 - bits).max(0) as u32;
-        for level in row {
-            let share = fixed::product(inverse, logits.exp((*level).into()));
-            *level = bounds.level(if shift < 32 { shift_right(share, shift) } else { 0 }).cast();
+/// Of `i8` or of `i16`, with one copy of the code in a firmware.
+pub(super) fn softmax(call: &Call<'_>) -> Result {
+    let (&[scale], radius, input) = (multipliers(call, 1)?, word(call, 2)?, call.tensor(0)?);
+    let (width, bounds) = match input.dtype() {
+        DType::I8 => (1, Bounds::of::<i8>(i8::MIN.into())),
+        DType::I16 => (2, Bounds::of::<i16>(i16::MIN.into())),
+        other => return Err(KernelError::UnsupportedDType(other)),
+    };
+    let read = |level: &[u8]| match *level {
+        [low, high] => i16::from_le_bytes([low, high]).into(),
+        _ => i32::from(level[0].cast_signed()),
+    };
+    for row in call.copy_to_output(0, 3)?.bytes().chunks_exact_mut(width * input.last_size().max(1))
+    {
+        let levels = row.chunks_exact(width).map(read);
+        let logits = Logits { greatest: levels.clone().fold(i32::MIN, i32::max), scale, radius };
+        let (inverse, zeros) = fixed::inverse(logits.sum(levels));
+        let shift = (12 - zeros + 31 - 8 * width as i32).max(0) as u32;
+        for level in row.chunks_exact_mut(width) {
+            let share = fixed::product(inverse, logits.exp(read(level)));
+            let result = bounds.level(if shift < 32 { shift_right(share, shift) } else { 0 });
+            level[width - 1] = (result >> 8) as u8;
+            level[0] = result as u8;
         }
     }
     Ok(())
@@ -61,7 +72,7 @@ pub(super) fn log_softmax(call: &Call<'_>) -> Result {
     let (&[scale, back], radius) = (multipliers(call, 1)?, word(call, 2)?);
     for row in rows::<i8>(call)? {
         let logits = Logits { greatest: greatest(row), scale, radius };
-        let log = fixed::log(logits.sum(row));
+        let log = fixed::log(logits.sum(row.iter().map(|&level| level.into())));
         // From here down, the difference would not fit.
         let floor = back.apply(log.wrapping_add(i32::MIN));
         for level in row {

@@ -2,31 +2,39 @@
 
 use crate::cores::{Matrix, PER_VALUE};
 use crate::linalg::packed::{Attention, Mask, Strided};
-use crate::ops::dense::{EMPTY, planned_scratch};
+use crate::ops::dense::{EMPTY, planned_scratch, widened_len};
 use crate::ops::engine::{Result, expect_size};
 use crate::ops::work;
+use crate::simd::widen;
 use crate::{Call, DType, KernelError, Tensor};
 
 /// The floats of scratch that [`ATTENTION`](super::ATTENTION) needs for at most this many queries
-/// and keys, whose keys and values have these lengths.
+/// and keys, whose keys and values have these lengths and this dtype.
 pub fn attention_scratch_len(
     [queries, keys]: [usize; 2],
     [key_len, value_len]: [usize; 2],
+    dtype: DType,
 ) -> usize {
-    Attention { queries, keys, key_len, value_len }.scratch_len()
+    let sizes = Attention { queries, keys, key_len, value_len, zeroes_the_blind: false };
+    sizes.scratch_len().saturating_add(widened_len(dtype, keys.saturating_mul(key_len + value_len)))
 }
 
-pub(super) fn attention(call: &Call<'_>) -> Result {
+pub(super) fn attention(call: &Call<'_>, zeroes_the_blind: bool) -> Result {
     let &[query_dim, key_dim, value_dim, out_dim] = &*call.ints(5)? else {
         return Err(KernelError::BadArgument(5));
     };
-    let operand = |position, head_dim| {
-        let tensor = call.tensor(position)?;
-        Ok::<_, KernelError>((Heads::of(tensor.dims()?, head_dim), tensor.data::<f32>()?))
+    let (queries, dtype) = (call.tensor(0)?.data::<f32>()?, call.tensor(1)?.dtype());
+    let heads =
+        |position, head_dim| call.tensor(position)?.dims().map(|it| Heads::of(it, head_dim));
+    let (query, key, value) = (heads(0, query_dim)?, heads(1, key_dim)?, heads(2, value_dim)?);
+    let stored = |position| match call.tensor(position)? {
+        tensor if tensor.dtype() == dtype && widened_len(dtype, 1) == 1 => {
+            tensor.bytes().map(Stored::Halves)
+        }
+        tensor => tensor.data().map(Stored::Floats),
     };
-    let operands = [operand(0, query_dim)?, operand(1, key_dim)?, operand(2, value_dim)?];
-    let [query, key, value] = operands.map(|operand| operand.0);
-    let sizes = check(query, key, value)?;
+    let (keys, values) = (stored(1)?, stored(2)?);
+    check(query, key, value)?;
     let mask =
         call.optional(3, Call::tensor)?.map(|mask| Masks::new(mask, query, key)).transpose()?;
     let result = Heads { len: value.len, heads_first: out_dim == 1, ..query };
@@ -35,9 +43,14 @@ pub(super) fn attention(call: &Call<'_>) -> Result {
         out.fill(0.0);
         return Ok(());
     }
-    let (scale, scratch) = (call.float(4)? as f32, planned_scratch(call, 7, sizes.scratch_len())?);
+    let seen = mask.as_ref().map_or(0..key.rows, |mask| mask.first.keys_in_sight(key.rows));
+    let (key_len, value_len, scale) = (key.len, value.len, call.float(4)? as f32);
+    let sizes =
+        Attention { queries: query.rows, keys: seen.len(), key_len, value_len, zeroes_the_blind };
+    let scratch_len = attention_scratch_len([query.rows, seen.len()], [key_len, value_len], dtype);
+    let scratch = planned_scratch(call, 7, scratch_len)?;
     let (cores, per_score) = (call.cores(), key.len + value.len + 2 * PER_VALUE);
-    let work = (out.len() / value.len).saturating_mul(key.rows).saturating_mul(per_score);
+    let work = (out.len() / value.len).saturating_mul(seen.len()).saturating_mul(per_score);
     let (level, crew) = (cores.level, cores.for_work(work));
     // Heads that do not share out evenly are cut too, which costs packing their keys again.
     let heads = query.batch * query.heads;
@@ -46,13 +59,26 @@ pub(super) fn attention(call: &Call<'_>) -> Result {
     let parts = result
         .split(out)
         .flat_map(|(place, head)| head.pieces(band).map(move |([row, _], out)| (place, row, out)));
-    crew.each_with(parts, scratch, |([batch, head], row, out), scratch| {
-        let [queries, keys, values] = operands.map(|(heads, values)| {
+    crew.each_with(parts, scratch, |([batch, head], row, out), mut scratch| {
+        let (start, step) = query.locate(batch, head);
+        let queries = Strided { values: &queries[start..], step }.skip(row);
+        let [keys, values] = [(key, keys), (value, values)].map(|(heads, stored)| {
             let (start, step) = heads.locate(batch, head / (query.heads / heads.heads));
-            Strided { values: &values[start..], step }
+            let start = start + seen.start * step;
+            match stored {
+                Stored::Floats(all) => Strided { values: &all[start..], step },
+                Stored::Halves(all) => {
+                    let wide = scratch.split_off_mut(..seen.len() * heads.len).unwrap_or_default();
+                    let run = if step == heads.len { wide.len() } else { heads.len };
+                    for (nth, wide) in wide.chunks_exact_mut(run).enumerate() {
+                        widen(dtype, &all[2 * (start + nth * step)..], wide);
+                    }
+                    Strided { values: wide, step: heads.len }
+                }
+            }
         });
-        let scoring = (scale, mask.as_ref().map(|mask| mask.head(batch, head).skip(row)));
-        sizes.run(level, [queries.skip(row), keys, values], scoring, out, scratch);
+        let mask = mask.as_ref().map(|mask| mask.head(batch, head).skip(row).from(seen.start));
+        sizes.run(level, [queries, keys, values], (scale, mask), out, scratch);
     });
     Ok(())
 }
@@ -64,15 +90,21 @@ pub(super) fn multiply_adds(call: &Call<'_>) -> Result<u64> {
 }
 
 /// Several query heads may share a key head.
-fn check(query: Heads, key: Heads, value: Heads) -> Result<Attention> {
+fn check(query: Heads, key: Heads, value: Heads) -> Result {
     if key.heads == 0 || key.len == 0 {
         return Err(EMPTY);
     }
     expect_size(query.batch, key.batch).and(expect_size(query.batch, value.batch))?;
     expect_size(query.len, key.len).and(expect_size(key.rows, value.rows))?;
     expect_size(query.heads / key.heads * key.heads, query.heads)?;
-    expect_size(key.heads, value.heads)?;
-    Ok(Attention { queries: query.rows, keys: key.rows, key_len: key.len, value_len: value.len })
+    expect_size(key.heads, value.heads)
+}
+
+/// The keys or the values.
+#[derive(Clone, Copy)]
+enum Stored<'c> {
+    Floats(&'c [f32]),
+    Halves(&'c [u8]),
 }
 
 /// The sizes of an operand.
@@ -141,10 +173,6 @@ impl<'c> Masks<'c> {
     }
 
     fn head(&self, batch: usize, head: usize) -> Mask<'c> {
-        let start = batch * self.steps[0] + head * self.steps[1];
-        match self.first {
-            Mask::Added(it) => Mask::Added(Strided { values: &it.values[start..], ..it }),
-            Mask::Seen(it) => Mask::Seen(Strided { values: &it.values[start..], ..it }),
-        }
+        self.first.from(batch * self.steps[0] + head * self.steps[1])
     }
 }

@@ -67,14 +67,18 @@ fn activation(call: &Call<'_>, position: usize) -> Result<Activation> {
 
 const RESIDUAL: usize = 3;
 
-fn epilogue<'c>(call: &'c Call<'_>) -> Result<Epilogue<'c>> {
+pub(super) fn epilogue<'c>(call: &'c Call<'_>) -> Result<Epilogue<'c>> {
     let (bias, residual) =
         (call.tensor(2)?.data()?, call.optional(RESIDUAL, Call::tensor)?.is_some());
     Ok(Epilogue { bias, residual, activation: activation(call, 4)? })
 }
 
 /// The output, holding the residual if there is one. Only the residual's element count matters.
-fn output<'c>(call: &'c Call<'_>, position: usize, shape: &[usize]) -> Result<&'c mut [f32]> {
+pub(super) fn output<'c>(
+    call: &'c Call<'_>,
+    position: usize,
+    shape: &[usize],
+) -> Result<&'c mut [f32]> {
     let residual = call.optional(RESIDUAL, Call::tensor)?;
     let out = call.output(position, shape)?.data()?;
     if let Some(residual) = residual {

@@ -7,15 +7,19 @@
 
 mod attention;
 mod chain;
+mod decoder;
 mod layers;
+mod narrow;
 
 pub use attention::attention_scratch_len;
 pub use chain::{MAX_LINKS, Operation, WHOLE, chain_scratch_len};
+pub use narrow::narrow_scratch_len;
 
 use super::engine::{Result, floats};
 use super::pooling::{Layout, Pooling};
 use super::work;
 use crate::linalg::Divisor;
+pub use crate::linalg::narrow::{BLOCK, Format, RowQuantization};
 pub use crate::linalg::packed::{Function, PANEL, pack};
 use crate::{Call, KernelError, Operator};
 
@@ -38,11 +42,21 @@ operators! {
 
     /// Each of query, key, value and output is `[batch, heads, length, _]` or
     /// `[batch, length, heads, _]`, as `head_dims` says. A mask of floats is added to the scores.
-    /// One of truths makes them -∞ where it is false.
+    /// One of truths makes them -∞ where it is false. Keys and values may both be 16-bit floats, and
+    /// those that the mask hides from every query are not read.
     ATTENTION = Operator::new(
         "arenite::attention.out(Tensor query, Tensor key, Tensor value, Tensor? mask, \
          float scale, int[] head_dims, out Tensor out, out Tensor scratch)",
-        attention::attention,
+        |call| attention::attention(call, false),
+    )
+    .with_work(attention::multiply_adds)
+    .not_in_stock();
+
+    /// The same, but a query that may see no key gives zeros, as in `scaled_dot_product_attention`.
+    SAFE_ATTENTION = Operator::new(
+        "arenite::attention.safe_out(Tensor query, Tensor key, Tensor value, Tensor? mask, \
+         float scale, int[] head_dims, out Tensor out, out Tensor scratch)",
+        |call| attention::attention(call, true),
     )
     .with_work(attention::multiply_adds)
     .not_in_stock();
@@ -102,6 +116,51 @@ operators! {
         "arenite::max_pool2d.out(Tensor input, int[] kernel_size, int[] stride, int[] padding, \
          int[] dilation, bool ceil_mode, out Tensor out)",
         |call| Pooling::maximizing(call, Layout::Pixels)?.pixels(None, 6),
+    )
+    .not_in_stock();
+
+    /// The weight is `i32` and `[panels, lines, PANEL]`, in a [`Format`]. Scales and zero points are
+    /// `[panels, groups, PANEL]`, where a group is so many inputs: whole [`BLOCK`]s, or else all.
+    NARROW_LINEAR = Operator::new(
+        "arenite::narrow_linear.out(Tensor input, Tensor weight, Tensor bias, reuse Tensor? residual, \
+         float min, float max, str function, Tensor? scales, Tensor? zero_points, str format, \
+         int group, out Tensor out, out Tensor scratch)",
+        |call| narrow::linear(call, false),
+    )
+    .with_work(|call| work::matmul(call, 0, 11))
+    .not_in_stock();
+
+    /// The same, for integers. It first quantizes each row of its input, as in [`RowQuantization`].
+    DYNAMIC_LINEAR = Operator::new(
+        "arenite::dynamic_linear.out(Tensor input, Tensor weight, Tensor bias, reuse Tensor? residual, \
+         float min, float max, str function, Tensor? scales, Tensor? zero_points, str format, \
+         int group, bool symmetric, int lowest, int highest, float epsilon, \
+         out Tensor out, out Tensor scratch)",
+        |call| narrow::linear(call, true),
+    )
+    .with_work(|call| work::matmul(call, 0, 15))
+    .not_in_stock();
+
+    /// The table is packed as the weight of a [`NARROW_LINEAR`], so that the two can be one.
+    NARROW_EMBEDDING = Operator::new(
+        "arenite::narrow_embedding.out(Tensor indices, Tensor weight, Tensor? scales, \
+         Tensor? zero_points, str format, int group, int rows, int width, out Tensor out)",
+        narrow::embedding,
+    )
+    .not_in_stock();
+
+    /// Along the last dimension.
+    RMS_NORM = Operator::new(
+        "arenite::rms_norm.out(reuse Tensor self, Tensor? weight, float epsilon, out Tensor out)",
+        decoder::rms_norm,
+    )
+    .not_in_stock();
+
+    /// The rotary embedding, which pairs each value of a row's first half with one of its second. The
+    /// cosines and the sines have a whole row each, and broadcast.
+    ROTATE = Operator::new(
+        "arenite::rotate.out(reuse Tensor self, Tensor cosines, Tensor sines, out Tensor out)",
+        decoder::rotate,
     )
     .not_in_stock();
 

@@ -17,12 +17,33 @@ mod vnni;
 pub(crate) use levels::Levels;
 
 use super::level::{Kind, Level};
+use crate::fixed::Multiplier;
 
 /// How many output channels are summed side by side.
 pub const PANEL: usize = 16;
 
 /// For each channel of a panel a scale, and then for each an offset.
-pub(crate) type Rescale = [[f32; PANEL]; 2];
+pub(crate) type Rescale = [Floats; 2];
+type Floats = [f32; PANEL];
+
+/// The biases, and the mantissas and the shifts of the multipliers.
+pub(crate) type FixedRescale = [[i32; PANEL]; 3];
+
+/// The level for each sum, given the zero point, and the lowest and the highest level.
+#[inline(always)]
+pub(crate) fn fixed_levels(
+    sums: &[i32; PANEL],
+    [biases, mantissas, shifts]: &FixedRescale,
+    (zero_point, [min, max]): (i8, [i8; 2]),
+) -> [i8; PANEL] {
+    let mut out = [0; PANEL];
+    for lane in 0..PANEL {
+        let multiplier = Multiplier { mantissa: mantissas[lane], shift: shifts[lane] };
+        let steps = multiplier.apply(sums[lane].wrapping_add(biases[lane]));
+        out[lane] = steps.wrapping_add(zero_point.into()).max(min.into()).min(max.into()) as i8;
+    }
+    out
+}
 
 /// An instruction set for integers. A value of this type proves that the CPU has it.
 pub(crate) trait Integers: Copy {
@@ -42,9 +63,83 @@ pub(crate) trait Integers: Copy {
     /// Adds to each sum the product of its lane's widened bytes.
     fn mul_add(self, sums: Self::Lanes, unsigned: Self::Lanes, signed: Self::Lanes) -> Self::Lanes;
 
+    /// The low half of each byte, and the high one.
+    #[inline(always)]
+    fn nibbles(self, bytes: Self::Lanes) -> [Self::Lanes; 2] {
+        let mut halves: [[u32; PANEL]; 2] = bytemuck::cast([bytes; 2]);
+        let [low, high] = &mut halves;
+        low.iter_mut().for_each(|word| *word &= 0x0F0F_0F0F);
+        high.iter_mut().for_each(|word| *word = *word >> 4 & 0x0F0F_0F0F);
+        bytemuck::cast(halves)
+    }
+
+    /// As [`dot`](Self::dot) for up to eight [nibbles](Self::nibbles) in all, from zero. The result is in a
+    /// form of its own until it is [settled](Self::settle).
+    #[inline(always)]
+    fn dot_nibbles(
+        self,
+        sums: Self::Lanes,
+        nibbles: Self::Lanes,
+        signed: Self::Lanes,
+    ) -> Self::Lanes {
+        self.dot(sums, nibbles, signed)
+    }
+
+    #[inline(always)]
+    fn settle(self, sums: Self::Lanes) -> Self::Lanes {
+        sums
+    }
+
+    #[inline(always)]
+    fn add(self, left: Self::Lanes, right: Self::Lanes) -> Self::Lanes {
+        let [mut left, right]: [[i32; PANEL]; 2] = bytemuck::cast([left, right]);
+        left.iter_mut().zip(right).for_each(|(left, right)| *left = left.wrapping_add(right));
+        bytemuck::cast(left)
+    }
+
+    #[inline(always)]
+    fn floats(self, lanes: Self::Lanes) -> Floats {
+        let mut floats = [0.0; PANEL];
+        floats
+            .iter_mut()
+            .zip(bytemuck::cast::<_, [i32; PANEL]>(lanes))
+            .for_each(|(to, it)| *to = it as f32);
+        floats
+    }
+
+    /// Takes from each sum two products, which are whole and below 2²⁴. Scales it, and adds it to its total.
+    #[inline(always)]
+    fn weigh(
+        self,
+        totals: &mut Floats,
+        sums: Self::Lanes,
+        excesses: [(&Floats, f32); 2],
+        scales: &Floats,
+    ) {
+        let (sums, [(a, m), (b, n)]) = (self.floats(sums), excesses);
+        for lane in 0..PANEL {
+            totals[lane] += (sums[lane] - a[lane] * m - b[lane] * n) * scales[lane];
+        }
+    }
+
+    /// Hints that the cache line at `address`, which may be anywhere, will be read soon.
+    #[inline(always)]
+    fn prefetch(self, _address: *const i8) {}
+
     /// Overwrites as many of the first [`PANEL`] values as there are, each with the level
     /// [nearest](Levels::nearest) to `sum × scale + offset`. Product and sum are each rounded.
     fn requantize(self, sums: Self::Lanes, rescale: &Rescale, levels: Levels, out: &mut [i8]);
+
+    /// See [`fixed_levels`].
+    #[inline(always)]
+    fn fixed_levels(
+        self,
+        sums: &[i32; PANEL],
+        rescale: &FixedRescale,
+        levels: (i8, [i8; 2]),
+    ) -> [i8; PANEL] {
+        fixed_levels(sums, rescale, levels)
+    }
 }
 
 /// An algorithm on integers and its arguments, written once for all levels.

@@ -42,6 +42,7 @@ impl Integers for Vnni {
 
     intrinsics! {
         fn splat(self, value: i32) -> __m512i { _mm512_set1_epi32(value) }
+        fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
         fn widen_signed(self, bytes: &[i8; PANEL]) -> __m512i { _mm512_cvtepi8_epi32(cast(*bytes)) }
         fn widen_unsigned(self, bytes: &[u8; PANEL]) -> __m512i {
             _mm512_cvtepu8_epi32(cast(*bytes))

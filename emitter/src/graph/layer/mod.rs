@@ -1,10 +1,13 @@
 //! Layers: the calls whose meaning the compiler knows, and for which it chooses a kernel.
 
+mod narrow;
+
 use std::sync::Arc;
 
 use arenite_runtime::DType;
 use arenite_runtime::fixed::Multiplier;
 use arenite_runtime::ops::fused::Function;
+pub(crate) use narrow::NarrowWeights;
 
 use super::{Constant, ValueId};
 
@@ -48,6 +51,8 @@ pub(crate) enum Kind {
     Conv(Conv),
     /// Of the rows of a matrix.
     Linear(Weights),
+    /// The same on floats, with weights of fewer bits.
+    NarrowLinear(Arc<NarrowWeights>),
     Pool(Pool),
     /// Of an image. `steps` has the input's pixels for each of the result's.
     Bilinear {
