@@ -10,7 +10,7 @@ from support import ROOT, SAMPLE, command
 PAGES = sorted(ROOT.glob("*.md")) + sorted(
     page for page in ROOT.glob("[!.]*/*.md") if page.parent.name != "target"
 )
-HEAVY = ("torch", "executorch")
+HEAVY = ("torch", "executorch", "transformers")
 
 
 def blocks(page, language):
