@@ -6,7 +6,8 @@
 # DIR is a folder for this alone. A second run finds everything there, and does nothing.
 set -euo pipefail
 
-TARGETS=(thumbv7em-none-eabihf thumbv8m.main-none-eabihf thumbv6m-none-eabi riscv32imac-unknown-none-elf aarch64-unknown-linux-gnu)
+TARGETS=(thumbv7em-none-eabihf thumbv8m.main-none-eabihf thumbv6m-none-eabi riscv32imac-unknown-none-elf aarch64-unknown-linux-gnu
+    wasm32-unknown-unknown)
 EMULATORS=(qemu-system-arm qemu-system-riscv32 qemu-aarch64)
 
 mkdir -p "${1:?usage: cross-tools.sh DIR}/bin"

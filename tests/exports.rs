@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arenite::emitter::{self, Compiled, Graph, ImportOptions, Options, Target, compile};
 use arenite::runtime::Bytes;
-use arenite::{Array, Call, Calls, Session, Tolerance};
+use arenite::{Array, Call, Calls, Session, Summary, Tolerance};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
@@ -329,4 +329,31 @@ fn samples_have_their_distribution_and_repeat_only_after_a_reset() {
         let error = session.call(&Call::new([filled(&[4], 0.0), ones(&[4000])])).unwrap_err();
         assert!(error.to_string().contains("not all zero"), "{error}");
     }
+}
+
+/// The operators that the `host` program of a case calls.
+fn host_operators(case: &str) -> String {
+    let compiled = program(import(export(case), &[]).unwrap(), Target::Host);
+    let files = Bytes::copy_of(&compiled.to_bytes()).unwrap().into();
+    format!("{:#}", Summary::of(&files).unwrap())
+}
+
+#[test]
+fn a_host_reads_narrow_weights_as_they_are_stored() {
+    gives_pytorchs_answers_on_our_runtime("narrow_weights");
+    let operators = host_operators("narrow_weights");
+    for operator in ["narrow_linear", "dynamic_linear", "narrow_embedding"] {
+        assert!(operators.contains(operator), "{operators}");
+    }
+    assert!(!operators.contains("aten::mm") && !operators.contains("addmm"), "{operators}");
+}
+
+#[test]
+fn a_decoder_is_fused_and_its_grouped_heads_are_not_expanded() {
+    gives_pytorchs_answers_on_our_runtime("decoder");
+    let operators = host_operators("decoder");
+    for operator in ["rms_norm", "rotate", "attention"] {
+        assert!(operators.contains(&format!("arenite::{operator}")), "{operators}");
+    }
+    assert!(!operators.contains("expand_copy"), "{operators}");
 }

@@ -20,8 +20,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # Every usual step, and beside them the two slow ones.
-        steps: ["", torch, from_git]
+        # Every usual step, and beside them the slow ones.
+        steps: ["", torch, from_git, web, generated]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -52,6 +52,7 @@ enum arenite_status
     ARENITE_ERROR_ORDER = -9,
     ARENITE_ERROR_KERNEL = -10,
     ARENITE_ERROR_INTERNAL = -11,
+    ARENITE_ERROR_THREADS = -12,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -125,7 +126,7 @@ typedef struct arenite_sizes {
 } arenite_sizes;
 
 // A method that is ready to run, and its last error. Declare one, and load it where it is to stay.
-// It holds nothing that needs freeing. One thread or interrupt may use it at a time.
+// It holds nothing that needs freeing, unless it is given threads. One thread or interrupt may use it at a time.
 typedef struct arenite_model {
     uint64_t private_start;
     size_t private_words[80];
@@ -188,6 +189,12 @@ arenite_status arenite_execute_at_most(struct arenite_model *model, size_t steps
 
 // Abandons any call that is under way, and gives the state its initial values again.
 arenite_status arenite_reset(struct arenite_model *model);
+
+// Shares a host's large layers among `count` threads, the caller's included. The answers stay the
+// same. Set it back to 1, which stops the others, before the model is discarded or loaded again.
+//
+// With no operating system, any count above 1 gives `ARENITE_ERROR_THREADS`.
+arenite_status arenite_set_threads(struct arenite_model *model, size_t count);
 
 // Writes the whole message of a model's last error, with its sizes and names, as `snprintf` would:
 // at most `capacity` bytes, the last of them zero. Gives the length that the message has uncut.

@@ -5,11 +5,13 @@ use core::mem;
 
 use arenite_runtime::{Method, Progress};
 
-use crate::arenite_status::{ARENITE_ERROR_INTERNAL, ARENITE_OK, ARENITE_PAUSED};
+use crate::arenite_status::{
+    ARENITE_ERROR_INTERNAL, ARENITE_ERROR_THREADS, ARENITE_OK, ARENITE_PAUSED,
+};
 use crate::{Config, Failure, arenite_config, arenite_status, guarded};
 
 /// A method that is ready to run, and its last error. Declare one, and load it where it is to stay.
-/// It holds nothing that needs freeing. One thread or interrupt may use it at a time.
+/// It holds nothing that needs freeing, unless it is given threads. One thread or interrupt may use it at a time.
 #[derive(Debug)]
 #[repr(C)]
 pub struct arenite_model {
@@ -18,7 +20,7 @@ pub struct arenite_model {
 }
 
 /// What an `arenite_model` holds once `arenite_load` has been called. It is never dropped: a method
-/// owns nothing until it is given threads, which C cannot do.
+/// owns nothing but its threads, which the caller stops.
 #[repr(C)]
 struct State {
     mark: u32,
@@ -155,6 +157,26 @@ pub unsafe extern "C" fn arenite_execute_at_most(
 pub unsafe extern "C" fn arenite_reset(model: *mut arenite_model) -> arenite_status {
     // SAFETY: the header's contract.
     unsafe { with_loaded(model, &|loaded| Ok(loaded.method.reset().map(|()| ARENITE_OK)?)) }
+}
+
+/// Shares a host's large layers among `count` threads, the caller's included. The answers stay the
+/// same. Set it back to 1, which stops the others, before the model is discarded or loaded again.
+///
+/// With no operating system, any count above 1 gives `ARENITE_ERROR_THREADS`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn arenite_set_threads(
+    model: *mut arenite_model,
+    count: usize,
+) -> arenite_status {
+    let work = |_loaded: &mut Loaded| {
+        #[cfg(not(target_os = "none"))]
+        let started = _loaded.method.set_threads(count).is_ok();
+        #[cfg(target_os = "none")]
+        let started = count <= 1;
+        if started { Ok(ARENITE_OK) } else { Err(Failure::Plain(ARENITE_ERROR_THREADS)) }
+    };
+    // SAFETY: the header's contract.
+    unsafe { with_loaded(model, &work) }
 }
 
 /// Writes the whole message of a model's last error, with its sizes and names, as `snprintf` would:

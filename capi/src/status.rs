@@ -25,6 +25,7 @@ pub enum arenite_status {
     ARENITE_ERROR_ORDER = -9,
     ARENITE_ERROR_KERNEL = -10,
     ARENITE_ERROR_INTERNAL = -11,
+    ARENITE_ERROR_THREADS = -12,
 }
 
 /// One for each status from the lowest up, after one for any other number. An array has a section of its own,
@@ -38,6 +39,7 @@ macro_rules! messages {
 
 messages! {
     "that is not a status of arenite's",
+    "so many threads cannot be started; ask for fewer",
     "arenite has a bug; please report it, and load the model anew",
     "an instruction failed on these inputs",
     "out of order: write each input, execute, then read the outputs",
@@ -55,7 +57,7 @@ messages! {
 
 /// With its zero.
 fn message(status: i32) -> &'static [u8] {
-    let nth = status.wrapping_sub(ARENITE_ERROR_INTERNAL as i32 - 1) as usize;
+    let nth = status.wrapping_sub(ARENITE_ERROR_THREADS as i32 - 1) as usize;
     let mut lines = MESSAGES.split_inclusive(|&byte| byte == 0);
     lines.clone().nth(nth).or_else(|| lines.next()).unwrap_or(&MESSAGES)
 }

@@ -231,6 +231,19 @@ static void the_list_of_all_operators_runs_any_program(void) {
     expect_tripled();
 }
 
+static void threads_give_the_same_answer(void) {
+    EXPECT(arenite_load(&model, &tripler_config) == ARENITE_OK);
+#ifdef __arm__
+    EXPECT(arenite_set_threads(&model, 2) == ARENITE_ERROR_THREADS && last_error_has("fewer"));
+#else
+    EXPECT(arenite_set_threads(&model, 2) == ARENITE_OK);
+#endif
+    write_halves();
+    EXPECT(arenite_execute(&model) == ARENITE_OK);
+    expect_tripled();
+    EXPECT(arenite_set_threads(&model, 1) == ARENITE_OK);
+}
+
 int main(void) {
     nothing_runs_before_a_load();
     a_call_goes_from_inputs_to_outputs();
@@ -244,6 +257,7 @@ int main(void) {
     two_models_take_turns_in_one_arena();
     an_update_is_checked_first();
     the_list_of_all_operators_runs_any_program();
+    threads_give_the_same_answer();
     puts("the C API passed");
     return EXIT_SUCCESS;
 }

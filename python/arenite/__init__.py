@@ -12,6 +12,7 @@ from ._errors import CallError, CompileError, Error, MismatchError
 from ._plan import Buffer, Packing, plan
 from ._program import Method, Program
 from ._reports import Report, Summary, inspect, verify
+from ._signature import Value
 
 __version__: str = _native.VERSION
 
@@ -28,6 +29,7 @@ __all__ = [
     "Program",
     "Report",
     "Summary",
+    "Value",
     "check",
     "compile",
     "inspect",

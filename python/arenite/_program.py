@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import json
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -13,7 +15,7 @@ import numpy as np
 from . import _native
 from ._errors import CallError
 from ._page import in_frame
-from ._signature import Signature
+from ._signature import Signature, Value
 from ._values import Array, overlap, overwrite, to_native, to_numpy
 
 
@@ -52,6 +54,10 @@ class Program(_native.Caller):
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         return (self._main or self.method("forward"))._call(*args, **kwargs)
+
+    @property
+    def __signature__(self) -> inspect.Signature | None:
+        return self._main.__signature__ if self._main else None
 
     def __bytes__(self) -> bytes:
         return self._files.to_bytes()
@@ -121,12 +127,30 @@ class Method(_native.Caller):
     """
 
     def __init__(self, program: Program, name: str) -> None:
-        self._instance, self._name = program._instance, name
+        self._files, self._instance, self._name = program._files, program._instance, name
         self._signature = Signature(program._files.describe(name))
         self._shorten_for(self)
 
     def __repr__(self) -> str:
         return f"<arenite.Method {self._name}{self._signature}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self._signature.for_inspect()
+
+    @property
+    def inputs(self) -> list[Value]:
+        """The name, dtype and shape of each input, with any lists and dicts flattened."""
+        return self._values("inputs")
+
+    @property
+    def outputs(self) -> list[Value]:
+        """Those of each output."""
+        return self._values("outputs")
+
+    def _values(self, side: str) -> list[Value]:
+        methods = json.loads(self._files.inspect()[0])["methods"]
+        return [Value.of(it) for one in methods if one["name"] == self._name for it in one[side]]
 
     def _shorten_for(self, caller: _native.Caller) -> None:
         signature = self._signature

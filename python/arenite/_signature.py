@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from keyword import iskeyword
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._errors import CallError
 from ._trees import Tree
@@ -13,6 +15,23 @@ if TYPE_CHECKING:
     from ._native import Description
 
 _LEAF: Mapping[str, Any] = {"type": None, "context": None, "children_spec": []}
+
+
+class Value(NamedTuple):
+    """One of a method's flat inputs or outputs."""
+
+    name: str | None
+    dtype: str | None
+    """None for what is not a tensor, as is the shape."""
+    shape: tuple[int, ...] | None
+    """The largest, if it is dynamic."""
+    dynamic: bool
+
+    @classmethod
+    def of(cls, summary: Mapping[str, Any]) -> Value:
+        """From its part of what `arenite inspect --json` prints."""
+        shape = None if summary.get("shape") is None else tuple(summary["shape"])
+        return cls(summary.get("name"), summary.get("dtype"), shape, bool(summary.get("dynamic")))
 
 
 class Signature:
@@ -37,6 +56,14 @@ class Signature:
 
     def __str__(self) -> str:
         return f"({', '.join(self._positions)})"
+
+    def for_inspect(self) -> inspect.Signature:
+        """A name that Python cannot spell, as a `.tflite`'s often is, leaves only `*args`."""
+        parameter = inspect.Parameter
+        if not all(name.isidentifier() and not iskeyword(name) for name in self._positions):
+            return inspect.Signature([parameter("args", parameter.VAR_POSITIONAL)])
+        kind = parameter.POSITIONAL_OR_KEYWORD
+        return inspect.Signature([parameter(name, kind) for name in self._positions])
 
     def inputs(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         """The leaves of the arguments, with `...` for those that are left out."""

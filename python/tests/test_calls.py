@@ -1,5 +1,6 @@
 """Calling a program with NumPy arrays."""
 
+import inspect
 import signal
 import subprocess
 import sys
@@ -195,3 +196,11 @@ def test_torch_is_not_imported():
     script = f"import sys, arenite; arenite.load({str(COUNTDOWN)!r})(1.5); print([*sys.modules])"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "'arenite'" in modules and "'torch'" not in modules
+
+
+def test_a_method_shows_its_inputs_and_outputs():
+    reader = arenite.load(DIGITS)
+    method = reader.method("forward")
+    assert method.inputs == [arenite.Value("image", "float32", (8, 8), dynamic=False)]
+    assert [it.name for it in method.outputs] == ["digit", "chance", "looked_twice", "number"]
+    assert str(inspect.signature(method)) == str(inspect.signature(reader)) == "(image)"

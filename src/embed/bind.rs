@@ -147,3 +147,47 @@ fn bytes_of(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
 fn indices(indices: Indices<'_>) -> Vec<u8> {
     bytes_of(indices.iter().map(|index| index as u32))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use arenite_runtime::{Bytes, Program};
+
+    use super::*;
+
+    /// All that running a method depends on, whatever its encoding.
+    fn contents(meta: &MethodMeta<'_>) -> Vec<String> {
+        let list = |indices: Indices<'_>| format!("{:?}", indices.iter().collect::<Vec<_>>());
+        let values = meta.values().map(|value| match value.unwrap() {
+            Value::Tensor(it) => {
+                let data = meta.program().tensor_data(&it).unwrap();
+                format!("{:?}", (it.dtype(), it.shape(), it.is_dynamic(), it.allocation(), data))
+            }
+            Value::Ints(it) | Value::Tensors(it) | Value::OptionalTensors(it) => list(it),
+            other => format!("{other:?}"),
+        });
+        let instructions = meta.instructions().map(|it| match it.unwrap() {
+            Instruction::Kernel { operator, args } => {
+                format!("{:?} {}", meta.operator(operator), list(args))
+            }
+            other => format!("{other:?}"),
+        });
+        values.chain(instructions).chain([meta.inputs(), meta.outputs()].map(list)).collect()
+    }
+
+    #[test]
+    fn every_golden_method_for_a_board_reads_back_as_it_was() {
+        let cases = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/2"));
+        let files: Vec<_> =
+            cases.unwrap().flat_map(|case| Bytes::open(case?.path().join("mcu.pte"))).collect();
+        assert!(files.len() > 5);
+        for file in &files {
+            for meta in Program::parse(file).unwrap().methods().unwrap().flatten() {
+                let bytes = Bytes::copy_of(&bind(&meta, [0; 4]).unwrap()).unwrap();
+                assert_eq!(contents(&bound::parse(&bytes).unwrap()), contents(&meta));
+            }
+        }
+    }
+}

@@ -162,6 +162,7 @@ fn write_functions(embedded: &Embedded, out: &mut dyn Write) -> Result<()> {
 
 /// Checks that a program which arrived later is whole, that it fits the memory and the operators,
 /// and that it has the same inputs and outputs. This disturbs no method that is loaded.
+/// Unless `embed` left some spare, only a program that needs no more than this one fits.
 {ITEM} fn check_update(
     bytes: &[u8],
 ) -> ::core::result::Result<{RUNTIME}::MethodMeta<'_>, {RUNTIME}::firmware::UpdateError<'_>> {{

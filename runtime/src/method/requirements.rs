@@ -41,7 +41,7 @@ impl Machine {
 }
 
 // A host sizes a firmware's memory by these figures, so a firmware does not build if they are wrong.
-#[cfg(target_pointer_width = "32")]
+#[cfg(all(target_pointer_width = "32", not(target_arch = "wasm32")))]
 const _: () = {
     assert!(Machine::THIS.region_bytes == Machine::NARROW.region_bytes);
     assert!(Machine::THIS.slot_bytes == Machine::NARROW.slot_bytes);

@@ -7,7 +7,8 @@ use super::vector::Simd;
 /// too, and kernels that need scratch give way to plain loops.
 pub(crate) const HAS_VECTORS: bool = cfg!(any(
     all(target_arch = "x86_64", target_feature = "sse2"),
-    all(target_arch = "aarch64", target_feature = "neon")
+    all(target_arch = "aarch64", target_feature = "neon"),
+    all(target_arch = "wasm32", target_feature = "simd128")
 ));
 
 /// An algorithm and its arguments, written once for all levels.
@@ -32,6 +33,8 @@ pub(super) enum Kind {
     Scalar,
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     Neon,
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    Simd128,
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     Avx2,
     /// The lanes, tiles and tails of AVX-512 in the instructions of AVX2, so that they are tested
@@ -47,6 +50,8 @@ const KINDS: &[(Kind, &str, usize)] = &[
     (Kind::Scalar, "scalar", Scalar::LANES),
     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
     (Kind::Neon, "neon", super::neon::Neon::LANES),
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    (Kind::Simd128, "simd128", super::wasm::Simd128::LANES),
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     (Kind::Avx2, "avx2", super::avx2::Avx2::LANES),
     #[cfg(all(test, target_arch = "x86_64", target_feature = "sse2"))]
@@ -73,7 +78,7 @@ impl Level {
         if let Some(place) = CURRENT.load(core::sync::atomic::Ordering::Relaxed).checked_sub(1) {
             return Level(KINDS[usize::from(place)].0);
         }
-        Self::choose()
+        if cfg!(target_arch = "wasm32") { Level(best()) } else { Self::choose() }
     }
 
     #[cold]
@@ -93,7 +98,7 @@ impl Level {
         CURRENT.store(self.0 as u8 + 1, core::sync::atomic::Ordering::Relaxed);
     }
 
-    /// `scalar`, `neon`, `avx2` or `avx512`.
+    /// `scalar`, `neon`, `simd128`, `avx2` or `avx512`.
     pub fn name(self) -> &'static str {
         KINDS[self.0 as usize].1
     }
@@ -103,18 +108,25 @@ impl Level {
         KINDS[self.0 as usize].2
     }
 
-    /// The best level, up to this one, whose vectors hold at most `lanes` floats.
-    pub(crate) fn at_most(self, lanes: usize) -> Level {
-        let fitting = KINDS[..=self.0 as usize].iter().rfind(|kind| kind.2 <= lanes);
-        Level(fitting.map_or(Kind::Scalar, |kind| kind.0))
+    /// Runs at the best level, up to this one, whose vectors hold at most `lanes` floats.
+    #[inline(always)]
+    pub(crate) fn run_within<K: Kernel>(self, lanes: usize, kernel: K) -> K::Output {
+        match KINDS[..=self.0 as usize][1..].iter().rfind(|kind| kind.2 <= lanes) {
+            Some(&(kind, ..)) => Level(kind).run(kernel),
+            None => run_baseline(kernel, Scalar),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn run<K: Kernel>(self, kernel: K) -> K::Output {
         match self.0 {
+            #[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
             Kind::Scalar => run_baseline(kernel, Scalar),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             Kind::Neon => run_baseline(kernel, super::neon::Neon),
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            // The build has chosen, so the scalar kernels need not be linked.
+            Kind::Scalar | Kind::Simd128 => run_baseline(kernel, super::wasm::Simd128),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: a `Level` is only ever made for instructions that the CPU has.
             Kind::Avx2 => unsafe { super::avx2::run(kernel) },

@@ -10,10 +10,11 @@
 #![allow(unsafe_code, reason = "intrinsics, and loads whose bounds are checked outside their loop")]
 
 /// Defines methods whose bodies only call intrinsics that work on registers.
-#[cfg(any(target_feature = "sse2", target_feature = "neon"))]
+#[cfg(any(target_feature = "sse2", target_feature = "neon", target_feature = "simd128"))]
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) -> $output:ty $body:block)*) => {$(
         #[inline(always)]
+        #[allow(unused_unsafe, reason = "those of WebAssembly are safe")]
         fn $name($($parameters)*) -> $output {
             // SAFETY: the body touches no memory, and `self` exists only if the CPU has the
             // instructions of its level.
@@ -23,7 +24,7 @@ macro_rules! intrinsics {
 }
 
 /// Implements arithmetic operators for a vector, each by one intrinsic.
-#[cfg(any(target_feature = "sse2", target_feature = "neon"))]
+#[cfg(any(target_feature = "sse2", target_feature = "neon", target_feature = "simd128"))]
 macro_rules! arithmetic {
     ($vector:ty: $($operator:ident::$method:ident = $intrinsic:ident),*) => {$(
         impl core::ops::$operator for $vector {
@@ -51,9 +52,11 @@ mod slices;
 #[cfg(test)]
 mod tests;
 mod tile;
-#[cfg(any(target_feature = "sse2", target_feature = "neon"))]
+#[cfg(any(target_feature = "sse2", target_feature = "neon", target_feature = "simd128"))]
 mod twice;
 mod vector;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm;
 
 pub(crate) use field::{Field, narrow, widen};
 pub use level::Level;

@@ -176,7 +176,7 @@ pub(crate) trait Vector:
     /// A truth value for each lane.
     type Mask: Copy;
 
-    /// `self * factor + addend`, rounded once at every level but the scalar one.
+    /// `self * factor + addend`, rounded once where the level has such an instruction.
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The greater of the two. A NaN in `self` stays; `floor` should have none.
     fn at_least(self, floor: Self) -> Self;

@@ -4,6 +4,7 @@ use std::vec::Vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::fixed::Multiplier;
 use crate::linalg::testing::{assert_on_all_cores, axis, config};
 use crate::simd::Level;
 

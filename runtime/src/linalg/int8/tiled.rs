@@ -79,6 +79,7 @@ impl<const DEPTHWISE: bool, const FIXED: bool> IntegerKernel for Tiled<'_, DEPTH
         let (panels, mut panel) = (self.corrections.len(), 0);
         while panel < panels {
             panel += match panels - panel {
+                _ if I::REGISTERS < 4 => self.sweep::<I, 2, 1>(simd, panel),
                 _ if I::REGISTERS < 32 => self.sweep::<I, 4, 1>(simd, panel),
                 4.. => self.sweep::<I, 6, 4>(simd, panel),
                 2.. => self.sweep::<I, 8, 2>(simd, panel),

@@ -16,11 +16,13 @@ pub(crate) fn depthwise(
     out: &mut [f32],
 ) {
     let (level, bounds, line_len) = (cores.level, activation.bounds, width.output * bias.len());
-    let narrow = level.at_most(bias.len());
     let work = out.len().saturating_mul(2 * (height.kernel * width.kernel + PER_VALUE));
     cores.for_work(work).runs(out, line_len, |first, lines| {
         for (y, out) in (first..).zip(lines.chunks_exact_mut(line_len)) {
-            narrow.run(Line { height, width, y, image, weights, bias, bounds, out });
+            level.run_within(
+                bias.len(),
+                Line { height, width, y, image, weights, bias, bounds, out },
+            );
             activation.function.apply(level, out);
         }
     });

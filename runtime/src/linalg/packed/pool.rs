@@ -23,12 +23,12 @@ impl Pool {
         out: &mut [f32],
     ) {
         let [_, height, width] = self.window.0;
-        let (level, line_len) = (cores.level.at_most(channels), width.output * channels);
+        let (level, line_len) = (cores.level, width.output * channels);
         let image_len = height.input * width.input * channels;
         cores.for_work(input.len() * PER_VALUE).runs(out, line_len, |first, lines| {
             for (line, out) in (first..).zip(lines.chunks_exact_mut(line_len)) {
                 let (image, y) = (&input[line / height.output * image_len..], line % height.output);
-                level.run(Line { pool: self, image, channels, divisor, y, out });
+                level.run_within(channels, Line { pool: self, image, channels, divisor, y, out });
             }
         });
     }

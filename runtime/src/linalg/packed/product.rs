@@ -112,6 +112,7 @@ impl Kernel for Block<'_, '_> {
                 (true, 2 | 4) => self.stripe::<S, 8, 2>(simd, column),
                 (true, _) => self.stripe::<S, 8, 3>(simd, column),
                 (false, 1) => self.stripe::<S, 8, 1>(simd, column),
+                (false, _) if const { S::REGISTERS < 16 } => self.stripe::<S, 4, 2>(simd, column),
                 (false, _) => self.stripe::<S, 6, 2>(simd, column),
             };
         }

@@ -2,7 +2,11 @@
 //! of a plain loop.
 
 #![cfg_attr(
-    not(any(all(target_arch = "x86_64", target_feature = "sse2"), target_arch = "aarch64")),
+    not(any(
+        all(target_arch = "x86_64", target_feature = "sse2"),
+        target_arch = "aarch64",
+        target_feature = "simd128"
+    )),
     allow(dead_code, unused_variables, reason = "the target has no vectors")
 )]
 
@@ -13,6 +17,8 @@ mod levels;
 mod neon;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 mod vnni;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm;
 
 pub(crate) use levels::Levels;
 
@@ -159,6 +165,8 @@ impl Level {
         match self.0 {
             #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
             Kind::Neon => neon::run(kernel),
+            #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+            Kind::Simd128 => kernel.run(wasm::Simd128),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
             // SAFETY: a `Level` is only ever made for instructions that the CPU has.
             Kind::Avx512 if vnni::is_present() => unsafe { vnni::run(kernel) },
