@@ -205,8 +205,8 @@ def models(bench: Bench, names: Iterable[str]) -> None:
     def compare(name: str) -> list[float]:
         program = bench.compile((case := bench.model(name)) / "model.pt2")
         ours = partial(bench.time, program, bench.check(program, case))
-        timers = [ours, lambda: peer(name, "xnnpack"), lambda: peer(name, "onnxruntime")]
-        return in_turns(timers, bench.threads)
+        others = [partial(peer, name, runtime) for runtime in ("xnnpack", "onnxruntime")]
+        return in_turns([ours, *others], bench.threads)
 
     header(
         "Model" if bench.threads == 1 else f"Model, on {bench.threads} threads",

@@ -9,18 +9,20 @@ from __future__ import annotations
 
 import json
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+from casekit import record_calls, save_export
 from torchao import quantization as ao
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
-from casekit import record_calls, save_export
-
 NAME, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", 256
-TEXT = "The sky is blue because air scatters short waves of light more than long ones, and so at noon"
+TEXT = (
+    "The sky is blue because air scatters short waves of light more than long ones, and so at noon"
+)
 # Each one's tolerance on logits. Rounding activations amplifies a difference in the last bit.
 FORMATS = {"float32": 0.01, "bfloat16": 2.5, "int8": 1.0, "int4": 2.5}
 
@@ -35,7 +37,9 @@ def export(folder: Path) -> None:
         by_row = ao.IntxWeightOnlyConfig(torch.int8, ao.PerAxis(0))
         ao.quantize_(model, by_row, lambda layer, _: isinstance(layer, torch.nn.Embedding))
     cache = {"batch_size": 1, "max_cache_len": CONTEXT}
-    model.generation_config = GenerationConfig(use_cache=True, cache_implementation="static", cache_config=cache)
+    model.generation_config = GenerationConfig(
+        use_cache=True, cache_implementation="static", cache_config=cache
+    )
     wrapped = TorchExportableModuleWithStaticCache(model, **cache)
 
     class Last(torch.nn.Module):
@@ -48,12 +52,20 @@ def export(folder: Path) -> None:
 
     ids = AutoTokenizer.from_pretrained(NAME)(TEXT, return_tensors="pt").input_ids
     cuts = [0, 1, ids.shape[1] - 2, ids.shape[1] - 1, ids.shape[1]]
-    calls = [(ids[:, a:b].clone(), torch.arange(a, b)) for a, b in zip(cuts, cuts[1:])]
+    calls = [(ids[:, a:b].clone(), torch.arange(a, b)) for a, b in pairwise(cuts)]
     count = torch.export.Dim("count", max=64)
     folder.mkdir(parents=True, exist_ok=True)
-    save_export(torch.export.export(Last(), calls[1], dynamic_shapes=({1: count}, {0: count})), folder / "model.pt2")
+    save_export(
+        torch.export.export(Last(), calls[1], dynamic_shapes=({1: count}, {0: count})),
+        folder / "model.pt2",
+    )
     np.savez(folder / "calls.npz", **record_calls(Last(), calls))
-    facts = {"about": f"{NAME} in {folder.name}", "calls": len(calls), "rtol": 0, "atol": FORMATS[folder.name]}
+    facts = {
+        "about": f"{NAME} in {folder.name}",
+        "calls": len(calls),
+        "rtol": 0,
+        "atol": FORMATS[folder.name],
+    }
     (folder / "case.json").write_text(json.dumps(facts, indent=1) + "\n")
 
 
