@@ -76,8 +76,7 @@ pub enum LoadError {
     OtherInterface,
 }
 
-pub(crate) const NO_SUCH_VALUE: LoadError =
-    LoadError::Malformed("it refers to a value that it lacks");
+pub(crate) const NO_SUCH_VALUE: LoadError = LoadError::Malformed("a value is missing");
 
 /// Why a call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Error)]

@@ -13,7 +13,7 @@ pub struct Damaged;
 
 impl From<Damaged> for LoadError {
     fn from(_: Damaged) -> Self {
-        Self::Malformed("an offset, an index or a name is invalid")
+        Self::Malformed("an offset or name is bad")
     }
 }
 

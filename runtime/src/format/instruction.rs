@@ -42,7 +42,7 @@ impl<'a> Instruction<'a> {
                 destination: action.index(JumpFalseCall::DESTINATION)?,
             },
             Action::FREE_CALL => Self::Free { value: action.index(fields::FreeCall::VALUE)? },
-            _ => return Err(LoadError::Malformed("an instruction is of an unknown kind")),
+            _ => return Err(LoadError::Malformed("an instruction is unknown")),
         })
     }
 }

@@ -53,7 +53,7 @@ impl<'a> MethodMeta<'a> {
         let instructions = match chains.len() {
             0 => Tables::default(),
             1 => chains.get(0)?.tables(Chain::INSTRUCTIONS)?,
-            _ => return Err(LoadError::Malformed("a method has several chains")),
+            _ => return Err(LoadError::Malformed("a method has many chains")),
         };
         let name = table.string(Method::NAME)?;
         Ok(Self {

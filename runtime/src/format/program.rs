@@ -195,7 +195,7 @@ fn find_external<'a>(
     found.bytes().ok().filter(|_| matches).ok_or(LoadError::ExternalDataMismatch { value })
 }
 
-const MISSING_DATA: LoadError = LoadError::Malformed("a tensor's data is missing");
+const MISSING_DATA: LoadError = LoadError::Malformed("a tensor lacks data");
 
 pub(super) fn extent(segment: Table<'_>) -> Result<(u64, u64), Damaged> {
     Ok((segment.u64(fields::Segment::OFFSET)?, segment.u64(fields::Segment::SIZE)?))

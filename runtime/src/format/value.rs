@@ -46,7 +46,7 @@ impl<'a> Value<'a> {
             Content::OPTIONAL_TENSOR_LIST => {
                 Self::OptionalTensors(Indices::narrow(boxed.vector(BOXED)?))
             }
-            _ => return Err(LoadError::Malformed("a value is of an unknown kind")),
+            _ => return Err(LoadError::Malformed("a value's kind is unknown")),
         })
     }
 
@@ -141,7 +141,7 @@ impl<'a> TensorMeta<'a> {
         let (sizes, dim_order) = (table.vector(Tensor::SIZES)?, table.bytes(Tensor::DIM_ORDER)?);
         let numel = checked_numel(sizes, dtype)?;
         if !is_dim_order(dim_order, sizes.len()) || table.u32(Tensor::STORAGE_OFFSET)? != 0 {
-            return Err(LoadError::Malformed("a tensor has an impossible layout"));
+            return Err(LoadError::Malformed("a layout is impossible"));
         }
 
         let allocation = match table.table(Tensor::ALLOCATION)? {
@@ -270,7 +270,7 @@ pub(super) fn checked_numel(sizes: &[[u8; 4]], dtype: DType) -> Result<usize, Lo
     let (mut numel, mut span) = (1_u32, 1_u32);
     for &size in sizes {
         let size = u32::try_from(i32::from_le_bytes(size))
-            .map_err(|_| LoadError::Malformed("a tensor has a negative size"))?;
+            .map_err(|_| LoadError::Malformed("a size is negative"))?;
         span = span.checked_mul(size.max(1)).ok_or(LoadError::TensorTooLarge)?;
         numel *= size;
     }
@@ -287,7 +287,7 @@ fn parse_allocation(table: Table<'_>) -> Result<Allocation, LoadError> {
     let arena = table.index(fields::Allocation::ARENA)?.checked_sub(1);
     let half = |field| table.u32(field).map(u64::from);
     Ok(Allocation {
-        arena: arena.ok_or(LoadError::Malformed("a tensor is planned into arena 0"))?,
+        arena: arena.ok_or(LoadError::Malformed("a tensor is in arena 0"))?,
         offset: half(fields::Allocation::OFFSET_HIGH)? << 32
             | half(fields::Allocation::OFFSET_LOW)?,
     })

@@ -16,8 +16,8 @@ pub(crate) struct Frame<'a> {
 // SAFETY: the frame alone reaches its cells and its writable regions, and the rest is immutable.
 unsafe impl Send for Frame<'_> {}
 
-const NOT_A_TENSOR: KernelError = KernelError::Invalid("a value that must be a tensor is not");
-const MIXED_MOVE: KernelError = KernelError::Invalid("a move needs two tensors or two numbers");
+const NOT_A_TENSOR: KernelError = KernelError::Invalid("a tensor was expected");
+const MIXED_MOVE: KernelError = KernelError::Invalid("a move mixes kinds");
 
 impl<'a> Frame<'a> {
     pub(crate) fn new(

@@ -123,7 +123,7 @@ impl<'a> Frame<'a> {
                 let (outputs, others) =
                     (self.members(site, output_at), self.members(site, other_at));
                 if outputs.len().min(others.len()) > MAX_PAIRED {
-                    return Err(KernelError::Invalid("it has two lists of over 256 tensors"));
+                    return Err(KernelError::Invalid("two lists exceed 256 tensors"));
                 }
                 for output in outputs.iter().filter_map(tensor) {
                     for other in others.iter().filter_map(tensor) {

@@ -141,7 +141,7 @@ impl<'a> TensorSlot<'a> {
     ) -> Result<Self, LoadError> {
         let unbound = bytes.start.is_null();
         if !unbound && bytes.len < meta.bytes() {
-            return Err(LoadError::Malformed("a tensor is larger than its memory"));
+            return Err(LoadError::Malformed("a tensor overflows"));
         }
         let numel = meta.numel() as u32;
         let sizes = if meta.is_dynamic() {

@@ -136,12 +136,12 @@ fn check_memory(
     needs.check_sizes(meta, arenas, memory.tables.len(), memory.scratch.len())?;
     let start = |bytes: &[u8]| if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() };
     if memory.arenas.iter().take(meta.arenas().len()).any(|it| start(it) % ALIGNMENT != 0) {
-        Err(LoadError::Misaligned("one of the arenas"))
+        Err(LoadError::Misaligned("an arena"))
     } else if start(memory.scratch) % ALIGNMENT != 0 {
         Err(LoadError::Misaligned("the scratch"))
     } else if needs.table_bytes > 0 && !memory.tables.as_ptr().addr().is_multiple_of(Tables::GRAIN)
     {
-        Err(LoadError::Misaligned("the memory for the tables"))
+        Err(LoadError::Misaligned("the table memory"))
     } else {
         Ok(())
     }
@@ -180,7 +180,7 @@ fn locate<'a, E: Failure>(
     if let Some(place) = tensor.allocation().filter(|_| len > 0) {
         let bytes = arenas.get(place.arena).and_then(|arena| arena.part(place.offset, len));
         let bytes = bytes.filter(|_| place.offset % width as u64 == 0);
-        return Ok(bytes.ok_or(LoadError::Malformed("a tensor is misaligned or out of bounds"))?);
+        return Ok(bytes.ok_or(LoadError::Malformed("a tensor is misplaced"))?);
     }
     match meta.data_of(tensor)? {
         _ if len == 0 => Ok(Region::writable(&mut [])),
@@ -234,7 +234,7 @@ fn bind_instruction<'a, E: Failure>(
         }
         Instruction::Move { from, to } => Action::Move { from: exists(from)?, to: exists(to)? },
         Instruction::JumpFalse { destination, .. } if destination > meta.instructions().len() => {
-            return Err(LoadError::Malformed("a jump leaves its method").into());
+            return Err(LoadError::Malformed("a jump goes too far").into());
         }
         Instruction::JumpFalse { condition, destination } => {
             Action::JumpFalse { condition: exists(condition)?, destination }

@@ -126,7 +126,7 @@ impl<'a> Method<'a> {
 fn is_true(frame: &Frame<'_>, condition: usize) -> Result<bool, KernelError> {
     match frame.slot(condition).and_then(Slot::scalar) {
         Some(Scalar::Bool(truth)) => Ok(truth),
-        Some(_) => Err(KernelError::Invalid("a jump's condition is no bool")),
+        Some(_) => Err(KernelError::Invalid("a condition is no bool")),
         None => Ok(frame.read(condition)?.data::<Bool>()?.iter().all(|&truth| truth.into())),
     }
 }

@@ -77,7 +77,7 @@ pub(super) fn initialise_state<E: Failure>(
         {
             let state = frame.write(index, &tensor.shape());
             let Ok(bytes) = state.and_then(|state| state.bytes_of(tensor.dtype())) else {
-                return Err(LoadError::Malformed("its state is not in an arena").into());
+                return Err(LoadError::Malformed("its state has no arena").into());
             };
             meta.copy_row_major(tensor, initial, bytes);
         }
