@@ -1,6 +1,7 @@
 //! arenite's runtime for C. `include/arenite.h` is generated from this crate by cbindgen, so the
 //! names and the comments here are those that C programmers see.
 
+#![allow(clippy::result_large_err, reason = "there is no allocator to box an error with")]
 #![cfg_attr(target_os = "none", no_std)]
 #![allow(unsafe_code, reason = "FFI")]
 #![allow(non_camel_case_types, reason = "they are C's names")]

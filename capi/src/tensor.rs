@@ -70,9 +70,11 @@ pub unsafe extern "C" fn arenite_input(
             Ok(Value::Tensor(ref declared)) => declared.shape(),
             _ => Shape::default(),
         };
-        // SAFETY: the header's contract. The sizes may be in `tensor`, which is written after them.
-        let shape =
-            if shape.is_null() { &declared } else { unsafe { slice::from_raw_parts(shape, rank) } };
+        let shape = match shape.is_null() {
+            true => &declared,
+            // SAFETY: the header's contract. The sizes may be in `tensor`, which is written after them.
+            false => unsafe { slice::from_raw_parts(shape, rank) },
+        };
         let quantization = meta.input_quantization(index);
         let input = method.input_mut(index, shape)?;
         let (dtype, bytes) = (input.dtype(), input.bytes());

@@ -19,6 +19,7 @@ pub struct Capacity<'f, 'k> {
 
 impl<'k> Capacity<'_, 'k> {
     /// Checks an update from its bytes alone, so that the method that is loaded can run on.
+    #[allow(clippy::result_large_err, reason = "there is no allocator to box it with")]
     pub fn check_update(&self, bytes: &'k [u8]) -> Result<MethodMeta<'k>, UpdateError<'k>> {
         if !bytes.as_ptr().addr().is_multiple_of(ALIGNMENT) {
             return Err(LoadError::Misaligned("the program").into());
