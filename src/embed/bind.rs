@@ -76,7 +76,7 @@ impl<'m> Writer<'m> {
     }
 
     fn tensor(&mut self, tensor: &TensorMeta<'m>) -> Option<u32> {
-        let (place, data) = (tensor.allocation(), self.meta.program().tensor_data(tensor).ok()?);
+        let (place, data) = (tensor.allocation(), self.meta.data_of(tensor).ok()?);
         let arena = place.map_or(0, |place| place.arena as u32 + 1);
         let flags = tensor.dtype() as u32
             + value::DYNAMIC * u32::from(tensor.is_dynamic())
@@ -162,7 +162,7 @@ mod tests {
         let list = |indices: Indices<'_>| format!("{:?}", indices.iter().collect::<Vec<_>>());
         let values = meta.values().map(|value| match value.unwrap() {
             Value::Tensor(it) => {
-                let data = meta.program().tensor_data(&it).unwrap();
+                let data = meta.data_of(&it).unwrap();
                 format!("{:?}", (it.dtype(), it.shape(), it.is_dynamic(), it.allocation(), data))
             }
             Value::Ints(it) | Value::Tensors(it) | Value::OptionalTensors(it) => list(it),

@@ -200,7 +200,7 @@ fn instructions_may_not_share_one_long_list_without_end() {
 #[test]
 fn two_long_lists_are_not_compared_pair_by_pair() {
     let values = vec![floats(&[0], 0), Value::Tensors(vec![0; 200_000]), Value::None];
-    refused_by(&["run"], &program(values, vec![cat([1, 2, 1])], 0), "over 256 tensors");
+    refused_by(&["run"], &program(values, vec![cat([1, 2, 1])], 0), "exceed 256 tensors");
 }
 
 #[test]

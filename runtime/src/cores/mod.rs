@@ -94,16 +94,16 @@ impl Crew<'_> {
         parts: impl Iterator<Item = P> + Send,
         work: impl Fn(P) + Sync,
     ) {
-        self.each_with(parts, &mut [], |part, _| work(part));
+        self.each_with(parts, &mut [0_u8; 0], |part, _| work(part));
     }
 
     /// The same, where each thread has as much scratch as the calling one.
     #[inline]
-    pub(crate) fn each_with<P: Send>(
+    pub(crate) fn each_with<P: Send, T: bytemuck::Pod>(
         self,
         parts: impl Iterator<Item = P> + Send,
-        scratch: &mut [f32],
-        work: impl Fn(P, &mut [f32]) + Sync,
+        scratch: &mut [T],
+        work: impl Fn(P, &mut [T]) + Sync,
     ) {
         #[cfg(feature = "std")]
         if let (Some(pool), 2..) = (self.cores.pool, self.threads) {

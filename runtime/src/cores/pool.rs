@@ -32,7 +32,7 @@ const OPEN: usize = 1 << 16;
 const SERIAL: usize = OPEN << 1;
 
 /// It is given the thread's scratch.
-type Job<'a> = &'a (dyn Fn(&mut [f32]) + Sync);
+type Job<'a> = &'a (dyn Fn(&mut [u8]) + Sync);
 
 #[derive(Debug)]
 pub(crate) struct Pool {
@@ -67,7 +67,7 @@ impl Pool {
         for number in 1..threads.min(Self::MAX_THREADS) {
             let mut scratch = MmapMut::map_anon(scratch_bytes)?;
             let board = Arc::clone(&pool.board);
-            let help = move || board.help(bytemuck::pod_align_to_mut(&mut scratch).1);
+            let help = move || board.help(&mut scratch);
             pool.helpers
                 .push(thread::Builder::new().name(format!("arenite-{number}")).spawn(help)?);
         }
@@ -91,19 +91,19 @@ impl Pool {
     }
 
     /// Each thread takes the next part until there is none.
-    pub(super) fn each<P: Send>(
+    pub(super) fn each<P: Send, T: bytemuck::Pod>(
         &self,
         parts: impl Iterator<Item = P> + Send,
-        scratch: &mut [f32],
-        work: impl Fn(P, &mut [f32]) + Sync,
+        scratch: &mut [T],
+        work: impl Fn(P, &mut [T]) + Sync,
     ) {
         let mut parts = parts.fuse();
         // The caller always has the first part, whose inputs it is likely to have made.
         let Some(first) = parts.next() else { return };
         let (parts, len) = (Mutex::new(parts), scratch.len());
         let next = || parts.lock().ok()?.next();
-        let job = |scratch: &mut [f32]| {
-            if let Some(scratch) = scratch.get_mut(..len) {
+        let job = |scratch: &mut [u8]| {
+            if let Some(scratch) = bytemuck::pod_align_to_mut(scratch).1.get_mut(..len) {
                 core::iter::from_fn(&next).for_each(|part| work(part, scratch));
             }
         };
@@ -111,7 +111,7 @@ impl Pool {
         // SAFETY: `posted` is dropped here, even by a panic, and nothing in between can post.
         let posted = unsafe { self.post(&job) };
         work(first, scratch);
-        job(scratch);
+        job(bytemuck::cast_slice_mut(scratch));
         drop(posted);
         assert!(!self.board.panicked.load(Relaxed), "a kernel panicked on another thread");
     }
@@ -154,7 +154,7 @@ impl Drop for Posted<'_> {
 
 impl Board {
     /// A helper's life.
-    fn help(&self, scratch: &mut [f32]) {
+    fn help(&self, scratch: &mut [u8]) {
         self.started.fetch_add(1, Release);
         let (mut last, mut idle_since) = (0, None);
         while !self.disbanded.load(Relaxed) {
@@ -204,7 +204,7 @@ mod tests {
     fn every_part_is_done_once_in_job_after_job() {
         let (pool, mut counts) = (Pool::eager(4), [0; 7]);
         for _ in 0..2000 {
-            pool.each(counts.iter_mut(), &mut [], |count, _| *count += 1);
+            pool.each(counts.iter_mut(), &mut [0], |count, _| *count += 1);
         }
         assert_eq!(counts, [2000; 7]);
     }
@@ -233,7 +233,7 @@ mod tests {
             assert!(catch_unwind(AssertUnwindSafe(|| pool.each(0..2, &mut [], job))).is_err());
         }
         let mut done = [false; 2];
-        pool.each(done.iter_mut(), &mut [], |done, _| *done = true);
+        pool.each(done.iter_mut(), &mut [0], |done, _| *done = true);
         assert_eq!(done, [true; 2]);
     }
 }

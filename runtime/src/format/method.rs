@@ -120,7 +120,8 @@ impl<'a> MethodMeta<'a> {
     }
 
     /// See [`Program::tensor_data`].
-    pub(crate) fn data_of(&self, tensor: &TensorMeta<'_>) -> Result<Option<&'a [u8]>, LoadError> {
+    #[doc(hidden)]
+    pub fn data_of(&self, tensor: &TensorMeta<'_>) -> Result<Option<&'a [u8]>, LoadError> {
         (self.encoding.data)(self, tensor)
     }
 

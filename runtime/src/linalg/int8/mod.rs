@@ -2,6 +2,8 @@
 //! bits.
 
 mod plain;
+mod scaling;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod tiled;
@@ -10,7 +12,7 @@ pub(crate) use plain::{Term, add, average};
 
 use super::Axis;
 use crate::cores::Cores;
-use crate::simd::integer::{FixedRescale, Levels, PANEL, Rescale};
+use crate::simd::integer::{FixedRescale, Levels, PANEL, Rescale, Sums};
 
 /// A convolution of one image. A linear layer is a pointwise one.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +49,12 @@ impl LayerShape {
         if self.depthwise || self.width.dilation > 1 { 1 } else { self.width.kernel }
     }
 
+    /// The runs of a window: down, and across.
+    #[inline(always)]
+    fn runs(&self) -> [usize; 2] {
+        [self.height.kernel, if self.taps_per_run() == 1 { self.width.kernel } else { 1 }]
+    }
+
     /// The groups of four inputs that cover a run of a dense layer.
     #[inline(always)]
     fn quads_per_run(&self) -> usize {
@@ -56,7 +64,7 @@ impl LayerShape {
     /// The weights in one panel.
     #[inline(always)]
     pub(crate) fn panel_len(&self) -> usize {
-        let runs = self.height.kernel.saturating_mul(self.width.kernel / self.taps_per_run());
+        let runs = self.runs()[0].saturating_mul(self.runs()[1]);
         let run = if self.depthwise { 1 } else { self.quads_per_run().saturating_mul(4) };
         runs.saturating_mul(run).saturating_mul(PANEL)
     }
@@ -77,7 +85,7 @@ pub fn scratch_len(padded_image: [usize; 3]) -> usize {
 /// image to which 128 has been added.
 pub(crate) struct Staging<'a> {
     /// For each output, `-(128 + input_zero_point)` times the sum of its weights.
-    pub(crate) corrections: &'a [[i32; PANEL]],
+    pub(crate) corrections: &'a [Sums],
     /// [`LayerShape::scratch_len`] bytes.
     pub(crate) scratch: &'a mut [u8],
 }

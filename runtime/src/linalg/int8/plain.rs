@@ -2,10 +2,8 @@
 
 use super::{Layer, LayerShape, Rescales};
 use crate::linalg::{Divisor, Pool};
-use crate::simd::integer::{Levels, PANEL, fixed_levels};
+use crate::simd::integer::{Levels, PANEL, Sums, fixed_steps};
 use crate::simd::vectorized;
-
-type Sums = [i32; PANEL];
 
 pub(super) fn convolve(layer: &Layer<'_>, image: &[i8], out: &mut [i8]) {
     let shape = &layer.shape;
@@ -15,7 +13,9 @@ pub(super) fn convolve(layer: &Layer<'_>, image: &[i8], out: &mut [i8]) {
             let sums = sum_window(layer, image, position, panel);
             let levels = match layer.rescale {
                 Rescales::Fixed(all) => {
-                    fixed_levels(&sums, &all[panel], layer.levels.as_integers())
+                    let [biases, multipliers @ ..] = &all[panel];
+                    let sums = core::array::from_fn(|lane| sums[lane].wrapping_add(biases[lane]));
+                    fixed_steps(&sums, multipliers).map(|steps| layer.levels.at(steps))
                 }
                 Rescales::Floats(all) => core::array::from_fn(|lane| {
                     let [scales, offsets] = &all[panel];

@@ -63,11 +63,13 @@ proptest! {
         let rescale: Vec<Rescale> = (0..sums.len())
             .map(|panel| [0, 5].map(|row| core::array::from_fn(|lane| scale(panel + lane + row))))
             .collect();
-        let fixed = |[scales, _]: &Rescale| {
-            let multipliers = scales.map(|scale| Multiplier::of(scale.into()));
+        // Every other panel has fractions alone, which take a shorter way.
+        let fixed = |(panel, [scales, _]): (u64, &Rescale)| {
+            let scale = |it: f32| if (panel ^ seed) % 2 == 0 { it } else { it.max(0.0) / 4.0 };
+            let multipliers = scales.map(|it| Multiplier::of(scale(it).into()));
             [[-300; PANEL], multipliers.map(|it| it.mantissa), multipliers.map(|it| it.shift)]
         };
-        let fixed: Vec<_> = rescale.iter().map(fixed).collect();
+        let fixed: Vec<_> = (0..).zip(&rescale).map(fixed).collect();
         let rescale = if is_fixed { Rescales::Fixed(&fixed) } else { Rescales::Floats(&rescale) };
         let levels = Levels::new(zero_point, bounds).unwrap();
         let layer = Layer { shape, weights: &weights, rescale, input_zero_point, levels };

@@ -2,16 +2,30 @@
 
 #![allow(clippy::needless_range_loop, reason = "counted loops are sure to be unrolled")]
 
+use core::ops::Range;
+
+use super::scaling::Scaling;
+use super::staging::stage;
 use super::{Layer, LayerShape, Rescales, Staging};
 use crate::cores::{Cores, PER_VALUE};
-use crate::simd::integer::{FixedRescale, IntegerKernel, Integers, Levels, PANEL};
-use crate::simd::vectorized;
+use crate::linalg::blocks;
+use crate::simd::integer::{IntegerKernel, Integers, PANEL, Sums};
+use crate::simd::{Level, vectorized};
 
+/// Each panel passes over a block of pixels, which had better stay in the first cache meanwhile.
 const BLOCK_BYTES: usize = 24 * 1024;
 /// The fewest pixels that repay reading all the weights.
 const LEAST_BLOCK: usize = 72;
 
-/// The level has vectors of integers.
+/// Multiples of the pixels and of the panels in a tile at every level.
+const TILE_PIXELS: usize = 24;
+const TILE_PANELS: usize = 4;
+
+/// Where sums wait to be scaled, so that neither job takes registers from the other.
+#[repr(align(64))]
+struct Batch([Sums; TILE_PIXELS * TILE_PANELS]);
+
+/// The level has vectors of integers. Each thread stages what it reads, which so stays in its own cache.
 pub(super) fn convolve(
     cores: Cores<'_>,
     layer: &Layer<'_>,
@@ -19,131 +33,133 @@ pub(super) fn convolve(
     Staging { corrections, scratch }: &mut Staging<'_>,
     out: &mut [i8],
 ) {
-    vectorized(
-        #[inline(always)]
-        || stage(layer, image, scratch),
-    );
-    let (level, layer, image, shape) = (cores.level, *layer, &**scratch, &layer.shape);
-    let crew = cores.for_work(out.len().saturating_mul(shape.panel_len() / PANEL + PER_VALUE));
-    // A choice of scaling inside the tile would keep its sums out of registers.
-    let is_fixed = matches!(layer.rescale, Rescales::Fixed(_));
-    let run = |first, out: &mut [i8]| match (shape.depthwise, is_fixed) {
-        (true, true) => {
-            level.run_integers(Tiled::<true, true> { layer, image, corrections, first, out })
-        }
-        (true, false) => {
-            level.run_integers(Tiled::<true, false> { layer, image, corrections, first, out })
-        }
-        (false, true) => {
-            level.run_integers(Tiled::<false, true> { layer, image, corrections, first, out })
-        }
-        (false, false) => {
-            level.run_integers(Tiled::<false, false> { layer, image, corrections, first, out })
-        }
+    let (level, shape @ LayerShape { inputs, outputs, .. }) = (cores.level, layer.shape);
+    let crew = cores.for_work(out.len().saturating_mul(shape.panel_len() / PANEL + 4 * PER_VALUE));
+    let share = match out.len() / outputs {
+        1 => crew.share(outputs, PANEL),
+        pixels => crew.share(pixels, 1) * outputs,
     };
-    // Each panel passes over a block of pixels, which had better stay in the first cache meanwhile.
-    let block =
-        (BLOCK_BYTES / (shape.inputs + shape.outputs)).max(LEAST_BLOCK).next_multiple_of(24);
-    crew.runs(out, shape.outputs, |first, out| {
-        let blocks = out.chunks_mut(block * shape.outputs).enumerate();
-        blocks.for_each(|(nth, out)| run(first + nth * block, out));
+    let block = (BLOCK_BYTES / (inputs + outputs)).max(LEAST_BLOCK).next_multiple_of(TILE_PIXELS);
+    crew.each_with(out.chunks_mut(share).enumerate(), scratch, |(part, out), scratch| {
+        let mut batch = Batch([[0; PANEL]; _]);
+        for (nth, out) in out.chunks_mut(block * outputs).enumerate() {
+            let (first, count) =
+                (part * share / outputs + nth * block, out.len().div_ceil(outputs));
+            vectorized(
+                #[inline(always)]
+                || stage(layer, image, [first, first + count - 1], scratch),
+            );
+            let first_panel = part * share % outputs / PANEL;
+            let panels = first_panel..first_panel + out.len().min(outputs).div_ceil(PANEL);
+            let block = Block { layer, corrections, image: scratch, pixels: first..first + count };
+            block.run(level, panels, &mut batch, out);
+        }
     });
 }
 
-/// Copies the image to the scratch, padded and unsigned.
-#[inline(always)]
-fn stage(layer: &Layer<'_>, image: &[i8], scratch: &mut [u8]) {
-    let LayerShape { height, width, inputs, .. } = layer.shape;
-    if !height.is_padded() && !width.is_padded() {
-        return copy_unsigned(image, scratch);
-    }
-    scratch.fill(unsigned(layer.input_zero_point));
-    for (y, row) in image.chunks_exact(width.input * inputs).enumerate() {
-        let start = ((y + height.padding) * width.padded() + width.padding) * inputs;
-        copy_unsigned(row, &mut scratch[start..]);
-    }
-}
-
-/// The pixels of the output from `first` on, given a staged image.
-struct Tiled<'a, const DEPTHWISE: bool, const FIXED: bool> {
-    layer: Layer<'a>,
+/// Some pixels of the output, with the staged image from the first one's window on.
+struct Block<'a> {
+    layer: &'a Layer<'a>,
+    corrections: &'a [Sums],
     image: &'a [u8],
-    corrections: &'a [[i32; PANEL]],
-    first: usize,
-    out: &'a mut [i8],
+    pixels: Range<usize>,
 }
 
-impl<const DEPTHWISE: bool, const FIXED: bool> IntegerKernel for Tiled<'_, DEPTHWISE, FIXED> {
+impl Block<'_> {
+    fn run(&self, level: Level, all: Range<usize>, Batch(sums): &mut Batch, out: &mut [i8]) {
+        let Self { layer, .. } = *self;
+        for first_panel in all.clone().step_by(TILE_PANELS).rev() {
+            let count = TILE_PANELS.min(all.end - first_panel);
+            let (batch, mut starts) =
+                (TILE_PANELS / count * TILE_PIXELS, [[0; PANEL]; TILE_PANELS]);
+            for (panel, start) in (first_panel..).zip(&mut starts[..count]) {
+                *start = self.corrections[panel];
+                if let Rescales::Fixed(all) = layer.rescale {
+                    *start = core::array::from_fn(|i| start[i].wrapping_add(all[panel][0][i]));
+                }
+            }
+            let (starts, sums) = (&starts[..count], &mut sums[..count * batch]);
+            let mut windows = Windows::new(&layer.shape, self.image, self.pixels.start);
+            for pixels in blocks(0..self.pixels.len(), batch) {
+                let (count, windows) = (pixels.len(), &mut windows);
+                let it = Summing { layer, first_panel, starts, windows, count, batch, sums };
+                match layer.shape.depthwise {
+                    true => level.run_integers(Tiled::<true>(it)),
+                    false => level.run_integers(Tiled::<false>(it)),
+                }
+                let corner = pixels.start * layer.shape.outputs + (first_panel - all.start) * PANEL;
+                let out = &mut out[corner..];
+                level.run_integers(Scaling { layer, first_panel, sums, batch, out });
+            }
+        }
+    }
+}
+
+/// Some panels of the next `count` pixels.
+struct Summing<'a, 'w> {
+    layer: &'a Layer<'a>,
+    first_panel: usize,
+    /// What each panel's sums start from.
+    starts: &'a [Sums],
+    windows: &'a mut Windows<'w>,
+    count: usize,
+    /// Each panel has this many of the sums.
+    batch: usize,
+    sums: &'a mut [Sums],
+}
+
+struct Tiled<'a, 'w, const DEPTHWISE: bool>(Summing<'a, 'w>);
+
+impl<const DEPTHWISE: bool> IntegerKernel for Tiled<'_, '_, DEPTHWISE> {
     #[inline(always)]
     fn run<I: Integers>(mut self, simd: I) {
-        let (panels, mut panel) = (self.corrections.len(), 0);
-        while panel < panels {
-            panel += match panels - panel {
-                _ if I::REGISTERS < 4 => self.sweep::<I, 2, 1>(simd, panel),
-                _ if I::REGISTERS < 32 => self.sweep::<I, 4, 1>(simd, panel),
-                4.. => self.sweep::<I, 6, 4>(simd, panel),
-                2.. => self.sweep::<I, 8, 2>(simd, panel),
-                _ => self.sweep::<I, 8, 1>(simd, panel),
+        let (from, mut done) = (*self.0.windows, 0);
+        while done < self.0.starts.len() {
+            done += match self.0.starts.len() - done {
+                _ if I::REGISTERS < 4 => self.sweep::<I, 2, 1>(simd, from, done),
+                _ if I::REGISTERS < 32 => self.sweep::<I, 4, 1>(simd, from, done),
+                4.. => self.sweep::<I, 6, 4>(simd, from, done),
+                2.. => self.sweep::<I, 8, 2>(simd, from, done),
+                _ => self.sweep::<I, 8, 1>(simd, from, done),
             };
         }
     }
 }
 
-impl<const DEPTHWISE: bool, const FIXED: bool> Tiled<'_, DEPTHWISE, FIXED> {
-    /// Computes `PANELS` panels of every pixel, and gives that number.
+impl<'w, const DEPTHWISE: bool> Tiled<'_, 'w, DEPTHWISE> {
+    /// Sums `PANELS` more panels of every pixel, and gives that number.
     #[inline(always)]
     fn sweep<I: Integers, const PIXELS: usize, const PANELS: usize>(
         &mut self,
         simd: I,
-        panel: usize,
+        mut windows: Windows<'w>,
+        done: usize,
     ) -> usize {
-        let Layer { shape, weights, rescale, levels, .. } = self.layer;
-        let mut group = Group::<I, PANELS, DEPTHWISE, FIXED> {
+        let Summing { layer, first_panel, starts, count, batch, .. } = self.0;
+        let (panel, panel_len) = (first_panel + done, layer.shape.panel_len());
+        let mut group = Group::<I, PANELS, DEPTHWISE> {
             simd,
-            walk: Walk::new(&shape),
+            walk: Walk::new(&layer.shape),
             weights: [&[]; PANELS],
-            corrections: [simd.splat(0); PANELS],
-            rescale: match rescale {
-                Rescales::Floats(all) => Rescales::Floats(&all[panel..][..PANELS]),
-                Rescales::Fixed(all) => Rescales::Fixed(&all[panel..][..PANELS]),
-            },
-            levels,
-            integer_levels: levels.as_integers(),
-            outputs: shape.outputs,
-            width: (shape.outputs - panel * PANEL).min(PANELS * PANEL),
+            starts: [simd.splat(0); PANELS],
         };
-        let panel_len = shape.panel_len();
         for i in 0..PANELS {
-            group.weights[i] = &weights[(panel + i) * panel_len..][..panel_len];
-            group.corrections[i] = simd.load(bytemuck::cast_ref(&self.corrections[panel + i]));
+            group.weights[i] = &layer.weights[(panel + i) * panel_len..][..panel_len];
+            group.starts[i] = group.reorder(bytemuck::cast(starts[done + i]));
         }
         let (first, last_run) =
             if DEPTHWISE { (panel * PANEL, PANELS * PANEL) } else { (0, 4 * group.walk.quads) };
-        let mut windows =
-            Windows::new(&shape, &self.image[first..], group.walk.last + last_run, self.first);
-
-        let (pixels, mut pixel) = (self.out.len() / shape.outputs, 0);
-        while pixel < pixels {
-            let out = &mut self.out[pixel * shape.outputs + panel * PANEL..];
-            pixel += if pixels - pixel >= PIXELS {
-                group.store(group.sum(windows.take::<PIXELS>()), out)
+        let (reach, mut pixel) = ([first, group.walk.last + last_run], 0);
+        while pixel < count {
+            let out = &mut self.0.sums[done * batch + pixel..];
+            pixel += if count - pixel >= PIXELS {
+                group.store(group.sum(windows.take::<PIXELS>(reach)), batch, out)
             } else {
-                group.store(group.sum(windows.take::<1>()), out)
+                group.store(group.sum(windows.take::<1>(reach)), batch, out)
             };
         }
+        *self.0.windows = windows;
         PANELS
-    }
-}
-
-#[inline(always)]
-fn unsigned(value: i8) -> u8 {
-    value.cast_unsigned() ^ 0x80
-}
-
-#[inline(always)]
-fn copy_unsigned(values: &[i8], target: &mut [u8]) {
-    for (slot, &value) in target.iter_mut().zip(values) {
-        *slot = unsigned(value);
     }
 }
 
@@ -161,73 +177,66 @@ struct Walk {
 impl Walk {
     #[inline(always)]
     fn new(shape: &LayerShape) -> Self {
-        let LayerShape { height, width, inputs, .. } = shape;
-        let runs = [height.kernel, width.kernel / shape.taps_per_run()];
-        let steps = [height.dilation * width.padded() * inputs, width.dilation * inputs];
+        let (runs, steps) = (shape.runs(), shape.tap_steps());
         let last = (runs[0] - 1) * steps[0] + (runs[1] - 1) * steps[1];
         Self { runs, steps, last, quads: shape.quads_per_run() }
     }
 }
 
-/// The window of each output in turn. All have one length, so one bounds check serves a tile.
+/// The window of each output in turn.
+#[derive(Clone, Copy)]
 struct Windows<'a> {
     image: &'a [u8],
-    len: usize,
+    next: usize,
+    /// The outputs in a row, and how many of this row's are left.
     columns: usize,
-    /// In bytes, down and across.
-    strides: [usize; 2],
-    row_start: usize,
-    column: usize,
+    left: usize,
+    /// In bytes, to the next window of a row, and from a row's last to the next row's first.
+    steps: [usize; 2],
 }
 
 impl<'a> Windows<'a> {
-    #[inline(always)]
-    fn new(
-        LayerShape { height, width, inputs, .. }: &LayerShape,
-        image: &'a [u8],
-        len: usize,
-        first: usize,
-    ) -> Self {
-        let strides = [height.stride * width.padded() * inputs, width.stride * inputs];
-        let (row_start, column) = (first / width.output * strides[0], first % width.output);
-        Self { image, len, columns: width.output, strides, row_start, column }
+    /// `image` starts with the window of the output `first`.
+    fn new(shape: &LayerShape, image: &'a [u8], first: usize) -> Self {
+        let columns = shape.width.output;
+        let steps =
+            [shape.width.stride * shape.inputs, shape.corner(columns) - shape.corner(columns - 1)];
+        Self { image, next: 0, columns, left: columns - first % columns, steps }
     }
 
+    /// So many bytes of each, from so far into it. All have one length, so one bounds check serves a tile.
     #[inline(always)]
-    fn take<const PIXELS: usize>(&mut self) -> [&'a [u8]; PIXELS] {
+    fn take<const PIXELS: usize>(&mut self, [skipped, len]: [usize; 2]) -> [&'a [u8]; PIXELS] {
         let mut windows = [self.image; PIXELS];
         for i in 0..PIXELS {
-            windows[i] = &self.image[self.row_start + self.column * self.strides[1]..][..self.len];
-            self.column += 1;
-            if self.column == self.columns {
-                (self.row_start, self.column) = (self.row_start + self.strides[0], 0);
-            }
+            windows[i] = &self.image[self.next + skipped..][..len];
+            (self.next, self.left) = match self.left {
+                1 => (self.next + self.steps[1], self.columns),
+                left => (self.next + self.steps[0], left - 1),
+            };
         }
         windows
     }
 }
 
 /// Panels that are summed together.
-struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool> {
+struct Group<'a, I: Integers, const PANELS: usize, const DEPTHWISE: bool> {
     simd: I,
     walk: Walk,
     weights: [&'a [i8]; PANELS],
-    corrections: [I::Lanes; PANELS],
-    rescale: Rescales<'a>,
-    levels: Levels,
-    integer_levels: (i8, [i8; 2]),
-    /// The channels of a pixel, and how many of them are in these panels.
-    outputs: usize,
-    width: usize,
+    starts: [I::Lanes; PANELS],
 }
 
-impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
-    Group<'_, I, PANELS, DEPTHWISE, FIXED>
-{
+impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANELS, DEPTHWISE> {
+    #[inline(always)]
+    fn reorder(&self, sums: I::Lanes) -> I::Lanes {
+        if DEPTHWISE { self.simd.reorder(sums) } else { sums }
+    }
+
     #[inline(always)]
     fn sum<const PIXELS: usize>(&self, windows: [&[u8]; PIXELS]) -> [[I::Lanes; PANELS]; PIXELS] {
         let Walk { runs, steps, quads, .. } = self.walk;
-        let (mut sums, mut step) = ([self.corrections; PIXELS], 0);
+        let (mut sums, mut step) = ([self.starts; PIXELS], 0);
         for down in 0..runs[0] {
             for across in 0..runs[1] {
                 let start = down * steps[0] + across * steps[1];
@@ -248,45 +257,16 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
     fn store<const PIXELS: usize>(
         &self,
         sums: [[I::Lanes; PANELS]; PIXELS],
-        out: &mut [i8],
+        batch: usize,
+        out: &mut [Sums],
     ) -> usize {
-        let rescale = match self.rescale {
-            Rescales::Floats(rescale) if !FIXED => &rescale[..PANELS],
-            Rescales::Fixed(rescale) if FIXED => {
-                self.store_fixed(bytemuck::cast_slice({ sums }.as_flattened()), rescale, out);
-                return PIXELS;
-            }
-            _ => unreachable!("`FIXED` is chosen by the scaling"),
-        };
-        for pixel in 0..PIXELS {
-            let out = &mut out[pixel * self.outputs..][..self.width];
-            for i in 0..PANELS {
-                self.simd.requantize(
-                    sums[pixel][i],
-                    &rescale[i],
-                    self.levels,
-                    &mut out[i * PANEL..],
-                );
+        for i in 0..PANELS {
+            let out = &mut out[i * batch..][..PIXELS];
+            for pixel in 0..PIXELS {
+                out[pixel] = bytemuck::cast(self.reorder(sums[pixel][i]));
             }
         }
         PIXELS
-    }
-
-    #[inline(always)]
-    fn store_fixed(&self, sums: &[[i32; PANEL]], rescale: &[FixedRescale], out: &mut [i8]) {
-        for (i, rescale) in rescale[..PANELS].iter().enumerate() {
-            let len = PANEL.min(self.width - i * PANEL);
-            for pixel in 0..sums.len() / PANELS {
-                let levels =
-                    self.simd.fixed_levels(&sums[pixel * PANELS + i], rescale, self.integer_levels);
-                let out = &mut out[pixel * self.outputs + i * PANEL..];
-                // Where one panel is all, what is written past a pixel is overwritten by the next.
-                match out.first_chunk_mut().filter(|_| len == PANEL || len == self.outputs) {
-                    Some(whole) => *whole = levels,
-                    None => out[..len].copy_from_slice(&levels[..len]),
-                }
-            }
-        }
     }
 
     /// Multiplies the run of inputs at `start` by the weights of every output.
@@ -308,7 +288,7 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
             panels[i] = &self.weights[i].as_chunks().0[step..][..quads];
         }
         for quad in 0..quads {
-            let mut weights = self.corrections;
+            let mut weights = self.starts;
             for i in 0..PANELS {
                 weights[i] = simd.load(&panels[i][quad]);
             }
@@ -330,7 +310,7 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool, const FIXED: bool>
         start: usize,
         step: usize,
     ) {
-        let (simd, mut weights) = (self.simd, self.corrections);
+        let (simd, mut weights) = (self.simd, self.starts);
         for i in 0..PANELS {
             weights[i] = simd.widen_signed(&self.weights[i].as_chunks().0[step]);
         }

@@ -7,7 +7,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{FixedRescale, Floats, IntegerKernel, Integers, Levels, PANEL, Rescale};
+use super::{Floats, Fractions, IntegerKernel, Integers, Levels, PANEL, Rescale, Sums};
 use crate::simd::avx2::pinned;
 
 /// Tiles are sized for `PAIRS` pairs in registers.
@@ -32,31 +32,17 @@ impl<const PAIRS: usize> Avx2<PAIRS> {
             let sums = self.add_products(sums, even, signed_even);
             self.add_products(sums, _mm256_srli_epi16::<8>(unsigned), _mm256_srai_epi16::<8>(signed))
         }
-        fn steps(self, sums: __m256i, scales: __m256, offsets: __m256, levels: Levels) -> __m256i {
-            let steps = _mm256_add_ps(_mm256_mul_ps(_mm256_cvtepi32_ps(sums), scales), offsets);
-            let steps = _mm256_max_ps(steps, _mm256_set1_ps(levels.low));
-            _mm256_cvtps_epi32(_mm256_min_ps(steps, _mm256_set1_ps(levels.high)))
+        fn nudged(self, sums: __m256i, mantissas: __m256i, nudges: __m256i, is_signed: bool) -> __m256i {
+            let signs = _mm256_and_si256(sums, _mm256_set1_epi64x(i64::from(is_signed) << 31));
+            _mm256_add_epi64(_mm256_mul_epi32(sums, mantissas), _mm256_sub_epi64(nudges, signs))
         }
-        fn multiplied(self, values: __m256i, mantissas: __m256i, shifts: __m256i) -> __m256i {
-            let (zero, most, all) = (_mm256_setzero_si256(), _mm256_set1_epi32(31), _mm256_set1_epi32(-1));
-            let up = _mm256_min_epi32(_mm256_max_epi32(shifts, zero), most);
-            let down = _mm256_min_epi32(_mm256_sub_epi32(zero, _mm256_min_epi32(shifts, zero)), most);
-            let (values, half) = (_mm256_sllv_epi32(values, up), _mm256_set1_epi64x(1 << 30));
-            let even = _mm256_add_epi64(_mm256_mul_epi32(values, mantissas), half);
-            let odd = _mm256_mul_epi32(_mm256_shuffle_epi32::<0xF5>(values), _mm256_shuffle_epi32::<0xF5>(mantissas));
-            let odd = _mm256_add_epi64(odd, half);
-            let high = _mm256_blend_epi32::<0xAA>(_mm256_srli_epi64::<31>(even), _mm256_add_epi64(odd, odd));
-            // A tie goes away from zero.
-            let mask = _mm256_xor_si256(_mm256_sllv_epi32(all, down), all);
-            let rest = _mm256_add_epi32(_mm256_and_si256(high, mask), _mm256_cmpgt_epi32(zero, high));
-            _mm256_sub_epi32(_mm256_srav_epi32(high, down), _mm256_cmpgt_epi32(rest, _mm256_srli_epi32::<1>(mask)))
-        }
-        fn narrow(self, steps: Pair, zero_point: i8) -> [i8; PANEL] {
+        fn two_levels(self, steps: [Pair; 2], levels: (i8, [i8; 2])) -> __m256i {
+            let (zero_point, [min, max]) = (_mm256_set1_epi16(levels.0.into()), levels.1);
+            let low = _mm256_adds_epi16(_mm256_packs_epi32(steps[0][0], steps[0][1]), zero_point);
+            let high = _mm256_adds_epi16(_mm256_packs_epi32(steps[1][0], steps[1][1]), zero_point);
             // Packing works within each half of a register.
-            let words = _mm256_packs_epi32(steps[0], steps[1]);
-            let words = _mm256_permute4x64_epi64::<0b11_01_10_00>(words);
-            let words = _mm256_add_epi16(words, _mm256_set1_epi16(zero_point.into()));
-            cast(_mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words)))
+            let bytes = _mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+            _mm256_min_epi8(_mm256_max_epi8(bytes, _mm256_set1_epi8(min)), _mm256_set1_epi8(max))
         }
     }
 }
@@ -102,14 +88,28 @@ impl<const PAIRS: usize> Integers for Avx2<PAIRS> {
             }
             *totals = cast(all);
         }
-        fn fixed_levels(self, sums: &[i32; PANEL], rescale: &FixedRescale, levels: (i8, [i8; 2])) -> [i8; PANEL] {
-            let (mut steps, [biases, mantissas, shifts]): (Pair, [Pair; 3]) = (cast(*sums), cast(*rescale));
+        fn nearest_steps(self, sums: &Sums, rescale: &Rescale, levels: Levels) -> Pair {
+            let (mut steps, [scales, offsets]): (Pair, [[__m256; 2]; 2]) = (cast(*sums), cast(*rescale));
             for half in 0..2 {
-                let product = self.multiplied(_mm256_add_epi32(steps[half], biases[half]), mantissas[half], shifts[half]);
-                steps[half] = _mm256_add_epi32(product, _mm256_set1_epi32(levels.0.into()));
+                let floats = _mm256_add_ps(_mm256_mul_ps(_mm256_cvtepi32_ps(steps[half]), scales[half]), offsets[half]);
+                // NaN stays, and becomes the lowest integer.
+                steps[half] = _mm256_cvtps_epi32(_mm256_min_ps(_mm256_set1_ps(levels.high), floats));
             }
-            let bytes = _mm_max_epi8(cast(self.narrow(steps, 0)), _mm_set1_epi8(levels.1[0]));
-            cast(_mm_min_epi8(bytes, _mm_set1_epi8(levels.1[1])))
+            steps
+        }
+        fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Pair {
+            let [mut steps, mantissas, shifts]: [Pair; 3] = cast([*sums, fractions.mantissas, fractions.shifts]);
+            let nudges: [Pair; 2] = cast(fractions.nudges);
+            for half in 0..2 {
+                let even = self.nudged(steps[half], mantissas[half], nudges[0][half], is_signed);
+                let (sums, mantissas) = (_mm256_shuffle_epi32::<0xF5>(steps[half]), _mm256_shuffle_epi32::<0xF5>(mantissas[half]));
+                let odd = self.nudged(sums, mantissas, nudges[1][half], is_signed);
+                steps[half] = _mm256_srav_epi32(_mm256_blend_epi32::<0xAA>(_mm256_shuffle_epi32::<0xF5>(even), odd), shifts[half]);
+            }
+            steps
+        }
+        fn levels(self, steps: [Pair; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
+            cast([self.two_levels([steps[0], steps[1]], levels), self.two_levels([steps[2], steps[3]], levels)])
         }
         fn widen_signed(self, bytes: &[i8; PANEL]) -> Pair {
             let [low, high]: [i64; 2] = cast(*bytes);
@@ -141,19 +141,5 @@ impl<const PAIRS: usize> Integers for Avx2<PAIRS> {
             self.add_products(sums[0], unsigned[0], signed[0]),
             self.add_products(sums[1], unsigned[1], signed[1]),
         ]
-    }
-
-    #[inline(always)]
-    fn requantize(self, sums: Pair, rescale: &Rescale, levels: Levels, out: &mut [i8]) {
-        let (scales, offsets): ([__m256; 2], [__m256; 2]) = (cast(rescale[0]), cast(rescale[1]));
-        let steps = [
-            self.steps(sums[0], scales[0], offsets[0], levels),
-            self.steps(sums[1], scales[1], offsets[1], levels),
-        ];
-        let bytes = self.narrow(steps, levels.zero_point);
-        match out.first_chunk_mut() {
-            Some(whole) => *whole = bytes,
-            None => out.copy_from_slice(&bytes[..out.len()]),
-        }
     }
 }

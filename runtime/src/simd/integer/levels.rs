@@ -21,15 +21,33 @@ impl Levels {
         (self.zero_point, [level(self.low), level(self.high)])
     }
 
+    /// Whether any of them stands for a number below zero.
+    #[inline(always)]
+    pub(crate) fn has_negatives(self) -> bool {
+        self.low < 0.0
+    }
+
+    /// The level nearest to so many whole steps from the zero point.
+    #[inline(always)]
+    pub(crate) fn at(self, steps: i32) -> i8 {
+        (steps.max(self.low as i32).min(self.high as i32) as i8).wrapping_add(self.zero_point)
+    }
+
     /// The level nearest to so many steps from the zero point. A tie goes to an even number of
     /// steps, and NaN to the lowest level.
     #[inline(always)]
     pub(crate) fn nearest(self, steps: f32) -> i8 {
+        (self.nearest_steps(steps) as i8).wrapping_add(self.zero_point)
+    }
+
+    /// The steps to that level.
+    #[inline(always)]
+    pub(super) fn nearest_steps(self, steps: f32) -> i32 {
         /// Adding this rounds a small number, and leaves it in the low bits.
         const ROUNDER: f32 = 12_582_912.0;
 
         let steps = if steps > self.low { steps } else { self.low };
         let steps = if steps < self.high { steps } else { self.high };
-        ((steps + ROUNDER).to_bits() as i8).wrapping_add(self.zero_point)
+        (steps + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
     }
 }

@@ -32,23 +32,47 @@ pub const PANEL: usize = 16;
 pub(crate) type Rescale = [Floats; 2];
 type Floats = [f32; PANEL];
 
-/// The biases, and the mantissas and the shifts of the multipliers.
-pub(crate) type FixedRescale = [[i32; PANEL]; 3];
+/// A number for each channel of a panel.
+pub(crate) type Sums = [i32; PANEL];
 
-/// The level for each sum, given the zero point, and the lowest and the highest level.
+/// The biases, and the mantissas and the shifts of the multipliers.
+pub(crate) type FixedRescale = [Sums; 3];
+
+/// Applies a multiplier to each sum.
 #[inline(always)]
-pub(crate) fn fixed_levels(
-    sums: &[i32; PANEL],
-    [biases, mantissas, shifts]: &FixedRescale,
-    (zero_point, [min, max]): (i8, [i8; 2]),
-) -> [i8; PANEL] {
-    let mut out = [0; PANEL];
+pub(crate) fn fixed_steps(sums: &Sums, [mantissas, shifts]: &[Sums; 2]) -> Sums {
+    let mut steps = *sums;
     for lane in 0..PANEL {
-        let multiplier = Multiplier { mantissa: mantissas[lane], shift: shifts[lane] };
-        let steps = multiplier.apply(sums[lane].wrapping_add(biases[lane]));
-        out[lane] = steps.wrapping_add(zero_point.into()).max(min.into()).min(max.into()) as i8;
+        steps[lane] =
+            Multiplier { mantissa: mantissas[lane], shift: shifts[lane] }.apply(sums[lane]);
     }
-    out
+    steps
+}
+
+/// Multipliers from zero to a half, as nearly all are. One addition does both of their roundings: the steps
+/// are the high half of `sum × mantissa + nudge`, shifted down. Below zero, the nudge is 2³¹ less.
+pub(crate) struct Fractions {
+    mantissas: Sums,
+    shifts: Sums,
+    /// For the even lanes, and for the odd ones.
+    nudges: [[i64; PANEL / 2]; 2],
+}
+
+impl Fractions {
+    #[inline(always)]
+    pub(crate) fn like([mantissas, shifts]: &[Sums; 2]) -> Option<Self> {
+        let (mut it, mut are_like) =
+            (Self { mantissas: *mantissas, shifts: *shifts, nudges: [[0; _]; 2] }, true);
+        for (shift, &mantissa) in it.shifts.iter_mut().zip(mantissas) {
+            are_like &= (mantissa == 0) | (mantissa > 0) & (*shift < 0);
+            *shift = !(*shift).clamp(-31, -1);
+        }
+        for (pair, shifts) in bytemuck::cast::<_, [u64; PANEL / 2]>(it.shifts).iter().enumerate() {
+            it.nudges[0][pair] = 1 << 31 << (shifts & 31) | 1 << 30;
+            it.nudges[1][pair] = 1 << 31 << (shifts >> 32 & 31) | 1 << 30;
+        }
+        are_like.then_some(it)
+    }
 }
 
 /// An instruction set for integers. A value of this type proves that the CPU has it.
@@ -61,8 +85,15 @@ pub(crate) trait Integers: Copy {
     fn splat(self, value: i32) -> Self::Lanes;
     /// Four bytes to a lane.
     fn load(self, bytes: &[i8; 4 * PANEL]) -> Self::Lanes;
+    /// A byte to a lane, in the form and the [order](Self::reorder) that [`mul_add`](Self::mul_add) takes.
     fn widen_signed(self, bytes: &[i8; PANEL]) -> Self::Lanes;
     fn widen_unsigned(self, bytes: &[u8; PANEL]) -> Self::Lanes;
+
+    /// From the order of channels to that of widened bytes, or back.
+    #[inline(always)]
+    fn reorder(self, lanes: Self::Lanes) -> Self::Lanes {
+        lanes
+    }
 
     /// Adds to each sum the four products of its lane's bytes.
     fn dot(self, sums: Self::Lanes, unsigned: Self::Lanes, signed: Self::Lanes) -> Self::Lanes;
@@ -132,20 +163,27 @@ pub(crate) trait Integers: Copy {
     #[inline(always)]
     fn prefetch(self, _address: *const i8) {}
 
-    /// Overwrites as many of the first [`PANEL`] values as there are, each with the level
-    /// [nearest](Levels::nearest) to `sum × scale + offset`. Product and sum are each rounded.
-    fn requantize(self, sums: Self::Lanes, rescale: &Rescale, levels: Levels, out: &mut [i8]);
-
-    /// See [`fixed_levels`].
+    /// Steps to the level [nearest](Levels::nearest) to `sum × scale + offset`, or past it if it is the
+    /// lowest. Product and sum are each rounded.
     #[inline(always)]
-    fn fixed_levels(
+    fn nearest_steps(
         self,
-        sums: &[i32; PANEL],
-        rescale: &FixedRescale,
-        levels: (i8, [i8; 2]),
-    ) -> [i8; PANEL] {
-        fixed_levels(sums, rescale, levels)
+        sums: &Sums,
+        [scales, offsets]: &Rescale,
+        levels: Levels,
+    ) -> Self::Lanes {
+        let mut steps = *sums;
+        for lane in 0..PANEL {
+            steps[lane] = levels.nearest_steps(sums[lane] as f32 * scales[lane] + offsets[lane]);
+        }
+        bytemuck::cast(steps)
     }
+
+    /// As [`fixed_steps`]. Unless `is_signed`, a sum below zero gives any steps that are not above zero.
+    fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Self::Lanes;
+
+    /// The levels nearest to so many steps, given the zero point, and the lowest and the highest level.
+    fn levels(self, steps: [Self::Lanes; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4];
 }
 
 /// An algorithm on integers and its arguments, written once for all levels.

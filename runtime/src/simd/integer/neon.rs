@@ -7,7 +7,7 @@ use core::arch::aarch64::*;
 
 use bytemuck::cast;
 
-use super::{IntegerKernel, Integers, Levels, PANEL, Rescale};
+use super::{Fractions, IntegerKernel, Integers, PANEL, Sums};
 
 #[derive(Clone, Copy)]
 struct Neon<const HAS_DOT: bool>;
@@ -62,12 +62,11 @@ impl<const HAS_DOT: bool> Neon<HAS_DOT> {
             let high = vpaddlq_s16(vmulq_s16(high, vmovl_high_s8(signed)));
             vaddq_s32(sums, vpaddq_s32(low, high))
         }
-        fn level(self, sums: int32x4_t, scales: float32x4_t, offsets: float32x4_t, levels: Levels) -> int16x4_t {
-            let steps = vaddq_f32(vmulq_f32(vcvtq_f32_s32(sums), scales), offsets);
-            // A comparison sends any NaN to the lowest level; `fmaxnm` would keep a signalling one.
-            let low = vdupq_n_f32(levels.low);
-            let steps = vminq_f32(vbslq_f32(vcgtq_f32(steps, low), steps, low), vdupq_n_f32(levels.high));
-            vadd_s16(vmovn_s32(vcvtnq_s32_f32(steps)), vdup_n_s16(levels.zero_point.into()))
+        fn narrow(self, steps: Four, levels: (i8, [i8; 2])) -> [i8; PANEL] {
+            let (zero_point, [min, max]) = (vdupq_n_s16(levels.0.into()), levels.1);
+            let low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(steps[0]), steps[1]), zero_point);
+            let high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(steps[2]), steps[3]), zero_point);
+            cast(vminq_s8(vmaxq_s8(vqmovn_high_s16(vqmovn_s16(low), high), vdupq_n_s8(min)), vdupq_n_s8(max)))
         }
     }
 }
@@ -97,15 +96,19 @@ impl<const HAS_DOT: bool> Integers for Neon<HAS_DOT> {
         fn mul_add(self, sums: Four, unsigned: Four, signed: Four) -> Four {
             core::array::from_fn(|i| vmlaq_s32(sums[i], unsigned[i], signed[i]))
         }
-        fn requantize(self, sums: Four, rescale: &Rescale, levels: Levels, out: &mut [i8]) -> () {
-            let [scales, offsets]: [[float32x4_t; 4]; 2] = cast(*rescale);
-            let level = |i: usize| self.level(sums[i], scales[i], offsets[i], levels);
-            let half = |i: usize| vmovn_s16(vcombine_s16(level(i), level(i + 1)));
-            let bytes: [i8; PANEL] = cast(vcombine_s8(half(0), half(2)));
-            match out.first_chunk_mut() {
-                Some(whole) => *whole = bytes,
-                None => out.copy_from_slice(&bytes[..out.len()]),
+        fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Four {
+            let [mut steps, mantissas, shifts]: [Four; 3] = cast([*sums, fractions.mantissas, fractions.shifts]);
+            for quarter in 0..4 {
+                // NEON has an instruction for each rounding. The second takes a tie upward.
+                let product = vqrdmulhq_s32(steps[quarter], mantissas[quarter]);
+                let product = if is_signed { vsraq_n_s32::<31>(product, product) } else { product };
+                steps[quarter] = vrshlq_s32(product, vmvnq_s32(shifts[quarter]));
             }
+            steps
+        }
+        fn levels(self, steps: [Four; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
+            let [a, b, c, d] = steps;
+            [self.narrow(a, levels), self.narrow(b, levels), self.narrow(c, levels), self.narrow(d, levels)]
         }
     }
 

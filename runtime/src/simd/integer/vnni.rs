@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicU8, Ordering};
 
 use bytemuck::cast;
 
-use super::{IntegerKernel, Integers, Levels, PANEL, Rescale};
+use super::{Floats, Fractions, IntegerKernel, Integers, Levels, PANEL, Rescale, Sums};
 
 #[derive(Clone, Copy)]
 struct Vnni(());
@@ -30,6 +30,17 @@ pub(super) fn run(kernel: impl IntegerKernel) {
     kernel.run(Vnni(()));
 }
 
+impl Vnni {
+    intrinsics! {
+        fn nudged(self, sums: __m512i, mantissas: __m512i, nudges: __m512i, is_signed: bool) -> __m512i {
+            let signs = _mm512_and_si512(sums, _mm512_set1_epi64(i64::from(is_signed) << 31));
+            _mm512_add_epi64(_mm512_mul_epi32(sums, mantissas), _mm512_sub_epi64(nudges, signs))
+        }
+    }
+}
+
+/// A load repeats sixteen bytes in each quarter at no cost. So that is how inputs are widened, and the
+/// weights of the `n`th quarter are zero but for the `n`th byte of each lane.
 impl Integers for Vnni {
     type Lanes = __m512i;
     const REGISTERS: usize = 32;
@@ -43,35 +54,39 @@ impl Integers for Vnni {
     intrinsics! {
         fn splat(self, value: i32) -> __m512i { _mm512_set1_epi32(value) }
         fn prefetch(self, address: *const i8) -> () { _mm_prefetch::<_MM_HINT_T1>(address) }
-        fn widen_signed(self, bytes: &[i8; PANEL]) -> __m512i { _mm512_cvtepi8_epi32(cast(*bytes)) }
-        fn widen_unsigned(self, bytes: &[u8; PANEL]) -> __m512i {
-            _mm512_cvtepu8_epi32(cast(*bytes))
+        fn widen_signed(self, bytes: &[i8; PANEL]) -> __m512i {
+            _mm512_maskz_mov_epi8(0x8888_4444_2222_1111, _mm512_broadcast_i32x4(cast(*bytes)))
+        }
+        fn widen_unsigned(self, bytes: &[u8; PANEL]) -> __m512i { _mm512_broadcast_i32x4(cast(*bytes)) }
+        fn reorder(self, lanes: __m512i) -> __m512i {
+            _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), lanes)
         }
         fn dot(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
             _mm512_dpbusd_epi32(sums, unsigned, signed)
         }
-    }
-
-    /// The upper three bytes of each unsigned lane are zero.
-    #[inline(always)]
-    fn mul_add(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
-        self.dot(sums, unsigned, signed)
-    }
-
-    #[inline(always)]
-    fn requantize(self, sums: __m512i, rescale: &Rescale, levels: Levels, out: &mut [i8]) {
-        let present = ((1_u32 << out.len().min(PANEL)) - 1) as __mmask16;
-        // SAFETY: the CPU has AVX-512, each load has sixteen floats, and lanes past the end of
-        // `out` are masked.
-        unsafe {
-            let scales = _mm512_loadu_ps(rescale[0].as_ptr());
-            let offsets = _mm512_loadu_ps(rescale[1].as_ptr());
-            let steps = _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(sums), scales), offsets);
-            let steps = _mm512_max_ps(steps, _mm512_set1_ps(levels.low));
-            let steps = _mm512_min_ps(steps, _mm512_set1_ps(levels.high));
-            let bytes = _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(steps));
-            let bytes = _mm_add_epi8(bytes, _mm_set1_epi8(levels.zero_point));
-            _mm_mask_storeu_epi8(out.as_mut_ptr(), present, bytes);
+        fn mul_add(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
+            self.dot(sums, unsigned, signed)
+        }
+        fn floats(self, lanes: __m512i) -> Floats { cast(_mm512_cvtepi32_ps(lanes)) }
+        fn nearest_steps(self, sums: &Sums, rescale: &Rescale, levels: Levels) -> __m512i {
+            let steps = _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(cast(*sums)), cast(rescale[0])), cast(rescale[1]));
+            // NaN stays, and becomes the lowest integer.
+            _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(levels.high), steps))
+        }
+        fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> __m512i {
+            let (sums, mantissas) = (cast(*sums), cast(fractions.mantissas));
+            let even = self.nudged(sums, mantissas, cast(fractions.nudges[0]), is_signed);
+            let (sums, mantissas) = (_mm512_shuffle_epi32::<0xF5>(sums), _mm512_shuffle_epi32::<0xF5>(mantissas));
+            let odd = self.nudged(sums, mantissas, cast(fractions.nudges[1]), is_signed);
+            _mm512_srav_epi32(_mm512_mask_shuffle_epi32::<0xF5>(odd, 0x5555, even), cast(fractions.shifts))
+        }
+        fn levels(self, steps: [__m512i; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
+            let (zero_point, [min, max]) = (_mm512_set1_epi16(levels.0.into()), levels.1);
+            let low = _mm512_adds_epi16(_mm512_packs_epi32(steps[0], steps[1]), zero_point);
+            let high = _mm512_adds_epi16(_mm512_packs_epi32(steps[2], steps[3]), zero_point);
+            // Packing works within each quarter of a register.
+            let bytes = self.reorder(_mm512_packs_epi16(low, high));
+            cast(_mm512_min_epi8(_mm512_max_epi8(bytes, _mm512_set1_epi8(min)), _mm512_set1_epi8(max)))
         }
     }
 }

@@ -5,7 +5,7 @@ use core::array::from_fn;
 
 use bytemuck::cast;
 
-use super::{Integers, Levels, PANEL, Rescale};
+use super::{Fractions, Integers, PANEL, Sums};
 
 #[derive(Clone, Copy)]
 pub(super) struct Simd128;
@@ -17,6 +17,12 @@ impl Simd128 {
         fn widen(self, halves: [v128; 2]) -> Four {
             let [low, high] = [i32x4_extend_low_i16x8, i32x4_extend_high_i16x8];
             [low(halves[0]), high(halves[0]), low(halves[1]), high(halves[1])]
+        }
+        fn narrow(self, steps: Four, levels: (i8, [i8; 2])) -> [i8; PANEL] {
+            let (zero_point, [min, max]) = (i16x8_splat(levels.0.into()), levels.1);
+            let low = i16x8_add_sat(i16x8_narrow_i32x4(steps[0], steps[1]), zero_point);
+            let high = i16x8_add_sat(i16x8_narrow_i32x4(steps[2], steps[3]), zero_point);
+            cast(i8x16_min(i8x16_max(i8x16_narrow_i16x8(low, high), i8x16_splat(min)), i8x16_splat(max)))
         }
         fn quarter_dot(self, unsigned: v128, signed: v128) -> v128 {
             let even = i32x4_dot_i16x8(v128_and(unsigned, u16x8_splat(0xFF)), i16x8_shr(i16x8_shl(signed, 8), 8));
@@ -45,13 +51,16 @@ impl Integers for Simd128 {
             // The high half of each unsigned lane is zero.
             from_fn(|i| i32x4_add(sums[i], i32x4_dot_i16x8(unsigned[i], signed[i])))
         }
-        fn requantize(self, sums: Four, rescale: &Rescale, levels: Levels, out: &mut [i8]) -> () {
-            let (sums, [scales, offsets]) = (self.floats(sums), rescale);
-            let bytes: [i8; PANEL] = from_fn(|lane| levels.nearest(sums[lane] * scales[lane] + offsets[lane]));
-            match out.first_chunk_mut() {
-                Some(whole) => *whole = bytes,
-                None => out.copy_from_slice(&bytes[..out.len()]),
-            }
+        fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Four {
+            // No shift takes a count for each lane.
+            cast(from_fn::<_, PANEL, _>(|lane| {
+                let nudge = fractions.nudges[lane % 2][lane / 2] - (i64::from(is_signed && sums[lane] < 0) << 31);
+                ((i64::from(sums[lane]) * i64::from(fractions.mantissas[lane]) + nudge) >> 32) as i32 >> fractions.shifts[lane]
+            }))
+        }
+        fn levels(self, steps: [Four; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
+            let [a, b, c, d] = steps;
+            [self.narrow(a, levels), self.narrow(b, levels), self.narrow(c, levels), self.narrow(d, levels)]
         }
     }
 }
