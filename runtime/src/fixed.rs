@@ -18,6 +18,8 @@ pub struct Multiplier {
 }
 
 impl Multiplier {
+    pub(crate) const HALF: Self = Self { mantissa: 1 << 30, shift: 0 };
+
     /// The nearest one to a finite factor.
     pub fn of(factor: f64) -> Self {
         let (fraction, shift) = libm::frexp(factor);

@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 
 use super::Field;
-use super::level::Kernel;
+use super::level::{Kernel, Plain};
 use super::twice::Twice;
 use super::vector::{Indices, Simd, Vector, index_limit};
 
@@ -13,6 +13,7 @@ pub(super) struct Avx2(());
 #[derive(Clone, Copy)]
 pub(super) struct F32x8(__m256);
 
+#[inline(never)]
 #[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Avx2(()))
@@ -59,6 +60,12 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn wide(self) -> Self::Wide {
         Twice(self)
+    }
+
+    #[inline(always)]
+    fn apart(self, body: impl FnOnce()) {
+        // SAFETY: `self` exists only if the CPU has these instructions.
+        unsafe { run(Plain(body)) }
     }
 
     intrinsics! {

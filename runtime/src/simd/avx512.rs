@@ -3,7 +3,7 @@
 use core::arch::x86_64::*;
 
 use super::Field;
-use super::level::Kernel;
+use super::level::{Kernel, Plain};
 use super::vector::{Indices, Simd, Vector, index_limit};
 
 #[derive(Clone, Copy)]
@@ -12,6 +12,7 @@ pub(super) struct Avx512(());
 #[derive(Clone, Copy)]
 pub(super) struct F32x16(__m512);
 
+#[inline(never)]
 #[target_feature(enable = "avx2,fma,bmi2,avx512f,avx512dq,avx512bw,avx512vl")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run(Avx512(()))
@@ -39,6 +40,12 @@ impl Simd for Avx512 {
     #[inline(always)]
     fn wide(self) -> Self {
         self
+    }
+
+    #[inline(always)]
+    fn apart(self, body: impl FnOnce()) {
+        // SAFETY: `self` exists only if the CPU has these instructions.
+        unsafe { run(Plain(body)) }
     }
 
     intrinsics! {

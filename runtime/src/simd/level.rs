@@ -146,21 +146,22 @@ fn run_baseline<K: Kernel, S: Simd>(kernel: K, simd: S) -> K::Output {
     kernel.run(simd)
 }
 
+/// A closure, compiled for each level.
+pub(super) struct Plain<F>(pub(super) F);
+
+impl<T, F: FnOnce() -> T> Kernel for Plain<F> {
+    type Output = T;
+
+    #[inline(always)]
+    fn run<S: Simd>(self, _: S) -> T {
+        self.0()
+    }
+}
+
 /// Runs a plain loop that the compiler has vectorised for the current level. Mark the closure
 /// `#[inline(always)]`. Its results do not depend on the level.
 #[inline(always)]
 pub(crate) fn vectorized<T>(body: impl FnOnce() -> T) -> T {
-    struct Plain<F>(F);
-
-    impl<T, F: FnOnce() -> T> Kernel for Plain<F> {
-        type Output = T;
-
-        #[inline(always)]
-        fn run<S: Simd>(self, _: S) -> T {
-            self.0()
-        }
-    }
-
     Level::current().run(Plain(body))
 }
 

@@ -122,6 +122,13 @@ pub(crate) trait Simd: Copy {
         vector
     }
 
+    /// Runs `body`, which must be `#[inline(always)]`, in a function of its own. The compiler allots registers
+    /// far better in a small one.
+    #[inline(always)]
+    fn apart(self, body: impl FnOnce()) {
+        body();
+    }
+
     /// Zero in every lane.
     #[inline(always)]
     fn zero(self) -> Self::F32 {

@@ -1,6 +1,7 @@
 //! Layers on `i8` images whose channels are last. Sums are exact, and every level gives the same
 //! bits.
 
+mod addition;
 mod plain;
 mod scaling;
 mod staging;
@@ -8,6 +9,7 @@ mod staging;
 mod tests;
 mod tiled;
 
+pub(crate) use addition::Addition;
 pub(crate) use plain::{Term, add, average};
 
 use super::Axis;

@@ -1,7 +1,9 @@
 //! Turning a batch of sums into levels.
 
 use super::{Layer, Rescales};
-use crate::simd::integer::{Fractions, IntegerKernel, Integers, PANEL, Sums, fixed_steps};
+use crate::simd::integer::{
+    Fractions, IntegerKernel, Integers, PANEL, Sums, fixed_steps, store_within,
+};
 
 /// Some panels of some pixels.
 pub(super) struct Scaling<'a> {
@@ -59,20 +61,11 @@ impl Scaling<'_> {
         let (mut at, out) = (nth * PANEL, &mut *self.out);
         for [a, b, c, d] in self.sums[nth * self.batch..][..self.batch].as_chunks().0 {
             for levels in simd.levels([steps(a), steps(b), steps(c), steps(d)], levels) {
-                match out.get_mut(at..at + PANEL) {
-                    Some(whole) => whole.copy_from_slice(&levels),
-                    None => {
-                        let Some(rest) = out.get_mut(at..) else { return };
-                        write_part(levels, rest);
-                    }
+                if !store_within(levels, out, at) {
+                    return;
                 }
                 at += outputs;
             }
         }
     }
-}
-
-#[cold]
-fn write_part(levels: [i8; PANEL], out: &mut [i8]) {
-    out.copy_from_slice(&levels[..out.len()]);
 }

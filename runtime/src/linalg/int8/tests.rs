@@ -86,3 +86,34 @@ proptest! {
         assert_on_all_cores(run, &want.iter().map(|&x| x.into()).collect::<Vec<_>>(), 0.0);
     }
 }
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_sum_in_fixed_point_has_the_bits_of_its_three_multipliers(
+        (len, seed, zero_points, is_swapped) in (0..300_usize, any::<u64>(), any::<[i8; 3]>(), any::<bool>()),
+        (smaller, sum) in (0.001..=0.5, 1e-7..1e-5),
+    ) {
+        let [mut first, mut second, sum] = [0.5, smaller, sum].map(Multiplier::of);
+        if is_swapped {
+            core::mem::swap(&mut first, &mut second);
+        }
+        let (values, others, [a, b, _]) = (bytes(len, seed), bytes(len, !seed), zero_points.map(i32::from));
+        let levels = Levels::new(zero_points[2], [-120, 127]).unwrap();
+        let want = values.iter().zip(&others).map(|(&x, &y)| {
+            let terms = first.apply((i32::from(x) - a) << 20) + second.apply((i32::from(y) - b) << 20);
+            f32::from(levels.at(sum.apply(terms)))
+        });
+        let (want, addition) = (want.collect::<Vec<_>>(), Addition::new([a, b], [first, second, sum], levels).unwrap());
+        let run = |cores: Cores<'_>| {
+            if !cores.level.has_integers() {
+                return want.clone();
+            }
+            let mut got = values.clone();
+            addition.run(cores, &mut got, &others);
+            got.into_iter().map(f32::from).collect()
+        };
+        assert_on_all_cores(run, &want, 0.0);
+    }
+}

@@ -9,7 +9,7 @@ use super::staging::stage;
 use super::{Layer, LayerShape, Rescales, Staging};
 use crate::cores::{Cores, PER_VALUE};
 use crate::linalg::blocks;
-use crate::simd::integer::{IntegerKernel, Integers, PANEL, Sums};
+use crate::simd::integer::{IntegerKernel, Integers, PANEL, Sums, slice_at};
 use crate::simd::{Level, vectorized};
 
 /// Each panel passes over a block of pixels, which had better stay in the first cache meanwhile.
@@ -70,19 +70,13 @@ impl Block<'_> {
         let Self { layer, .. } = *self;
         for first_panel in all.clone().step_by(TILE_PANELS).rev() {
             let count = TILE_PANELS.min(all.end - first_panel);
-            let (batch, mut starts) =
-                (TILE_PANELS / count * TILE_PIXELS, [[0; PANEL]; TILE_PANELS]);
-            for (panel, start) in (first_panel..).zip(&mut starts[..count]) {
-                *start = self.corrections[panel];
-                if let Rescales::Fixed(all) = layer.rescale {
-                    *start = core::array::from_fn(|i| start[i].wrapping_add(all[panel][0][i]));
-                }
-            }
-            let (starts, sums) = (&starts[..count], &mut sums[..count * batch]);
+            let batch = TILE_PANELS / count * TILE_PIXELS;
+            let (corrections, sums) =
+                (&self.corrections[first_panel..][..count], &mut sums[..count * batch]);
             let mut windows = Windows::new(&layer.shape, self.image, self.pixels.start);
             for pixels in blocks(0..self.pixels.len(), batch) {
                 let (count, windows) = (pixels.len(), &mut windows);
-                let it = Summing { layer, first_panel, starts, windows, count, batch, sums };
+                let it = Summing { layer, first_panel, corrections, windows, count, batch, sums };
                 match layer.shape.depthwise {
                     true => level.run_integers(Tiled::<true>(it)),
                     false => level.run_integers(Tiled::<false>(it)),
@@ -99,8 +93,8 @@ impl Block<'_> {
 struct Summing<'a, 'w> {
     layer: &'a Layer<'a>,
     first_panel: usize,
-    /// What each panel's sums start from.
-    starts: &'a [Sums],
+    /// One for each of the panels.
+    corrections: &'a [Sums],
     windows: &'a mut Windows<'w>,
     count: usize,
     /// Each panel has this many of the sums.
@@ -114,8 +108,8 @@ impl<const DEPTHWISE: bool> IntegerKernel for Tiled<'_, '_, DEPTHWISE> {
     #[inline(always)]
     fn run<I: Integers>(mut self, simd: I) {
         let (from, mut done) = (*self.0.windows, 0);
-        while done < self.0.starts.len() {
-            done += match self.0.starts.len() - done {
+        while done < self.0.corrections.len() {
+            done += match self.0.corrections.len() - done {
                 _ if I::REGISTERS < 4 => self.sweep::<I, 2, 1>(simd, from, done),
                 _ if I::REGISTERS < 32 => self.sweep::<I, 4, 1>(simd, from, done),
                 4.. => self.sweep::<I, 6, 4>(simd, from, done),
@@ -135,7 +129,7 @@ impl<'w, const DEPTHWISE: bool> Tiled<'_, 'w, DEPTHWISE> {
         mut windows: Windows<'w>,
         done: usize,
     ) -> usize {
-        let Summing { layer, first_panel, starts, count, batch, .. } = self.0;
+        let Summing { layer, first_panel, corrections, count, batch, .. } = self.0;
         let (panel, panel_len) = (first_panel + done, layer.shape.panel_len());
         let mut group = Group::<I, PANELS, DEPTHWISE> {
             simd,
@@ -145,7 +139,11 @@ impl<'w, const DEPTHWISE: bool> Tiled<'_, 'w, DEPTHWISE> {
         };
         for i in 0..PANELS {
             group.weights[i] = &layer.weights[(panel + i) * panel_len..][..panel_len];
-            group.starts[i] = group.reorder(bytemuck::cast(starts[done + i]));
+            let mut start = bytemuck::cast(corrections[done + i]);
+            if let Rescales::Fixed(all) = layer.rescale {
+                start = simd.add(start, bytemuck::cast(all[panel + i][0]));
+            }
+            group.starts[i] = group.reorder(start);
         }
         let (first, last_run) =
             if DEPTHWISE { (panel * PANEL, PANELS * PANEL) } else { (0, 4 * group.walk.quads) };
@@ -201,19 +199,31 @@ impl<'a> Windows<'a> {
         let columns = shape.width.output;
         let steps =
             [shape.width.stride * shape.inputs, shape.corner(columns) - shape.corner(columns - 1)];
-        Self { image, next: 0, columns, left: columns - first % columns, steps }
+        // Evenly spaced windows may as well be one row.
+        let left = if steps[0] == steps[1] { usize::MAX } else { columns - first % columns };
+        Self { image, next: 0, columns, left, steps }
     }
 
     /// So many bytes of each, from so far into it. All have one length, so one bounds check serves a tile.
     #[inline(always)]
     fn take<const PIXELS: usize>(&mut self, [skipped, len]: [usize; 2]) -> [&'a [u8]; PIXELS] {
-        let mut windows = [self.image; PIXELS];
+        let (mut starts, mut windows) = ([0; PIXELS], [self.image; PIXELS]);
+        if self.left > PIXELS {
+            for start in &mut starts {
+                (*start, self.next) = (self.next, self.next + self.steps[0]);
+            }
+            self.left -= PIXELS;
+        } else {
+            for start in &mut starts {
+                (*start, self.next, self.left) = match self.left {
+                    1 => (self.next, self.next + self.steps[1], self.columns),
+                    left => (self.next, self.next + self.steps[0], left - 1),
+                };
+            }
+        }
+        let image = &self.image[skipped..];
         for i in 0..PIXELS {
-            windows[i] = &self.image[self.next + skipped..][..len];
-            (self.next, self.left) = match self.left {
-                1 => (self.next + self.steps[1], self.columns),
-                left => (self.next + self.steps[0], left - 1),
-            };
+            windows[i] = slice_at(image, starts[i], len);
         }
         windows
     }
@@ -244,7 +254,9 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
                     self.add_tap(&mut sums, &windows, start, step);
                     step += 1;
                 } else {
-                    self.add_run(&mut sums, &windows, start, step);
+                    for quad in 0..quads {
+                        self.add_quad(&mut sums, &windows, start + 4 * quad, step + quad);
+                    }
                     step += quads;
                 }
             }
@@ -269,34 +281,24 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
         PIXELS
     }
 
-    /// Multiplies the run of inputs at `start` by the weights of every output.
+    /// Multiplies the four inputs at `start` by the weights of every output.
     #[inline(always)]
-    fn add_run<const PIXELS: usize>(
+    fn add_quad<const PIXELS: usize>(
         &self,
         sums: &mut [[I::Lanes; PANELS]; PIXELS],
         windows: &[&[u8]; PIXELS],
         start: usize,
         step: usize,
     ) {
-        // Slices of one length leave the loop no bounds to check.
-        let (simd, quads) = (self.simd, self.walk.quads);
-        let (mut runs, mut panels) = ([&[][..]; PIXELS], [&[][..]; PANELS]);
-        for pixel in 0..PIXELS {
-            runs[pixel] = &windows[pixel][start..].as_chunks().0[..quads];
-        }
+        let (simd, mut weights) = (self.simd, self.starts);
         for i in 0..PANELS {
-            panels[i] = &self.weights[i].as_chunks().0[step..][..quads];
+            weights[i] = simd.load(&self.weights[i].as_chunks().0[step]);
         }
-        for quad in 0..quads {
-            let mut weights = self.starts;
+        for pixel in 0..PIXELS {
+            let inputs =
+                simd.splat(i32::from_le_bytes(slice_at(windows[pixel], start, 4).as_chunks().0[0]));
             for i in 0..PANELS {
-                weights[i] = simd.load(&panels[i][quad]);
-            }
-            for pixel in 0..PIXELS {
-                let inputs = simd.splat(i32::from_le_bytes(runs[pixel][quad]));
-                for i in 0..PANELS {
-                    sums[pixel][i] = simd.dot(sums[pixel][i], inputs, weights[i]);
-                }
+                sums[pixel][i] = simd.dot(sums[pixel][i], inputs, weights[i]);
             }
         }
     }
@@ -315,7 +317,7 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
             weights[i] = simd.widen_signed(&self.weights[i].as_chunks().0[step]);
         }
         for pixel in 0..PIXELS {
-            let inputs = windows[pixel][start..][..PANELS * PANEL].as_chunks().0;
+            let inputs = slice_at(windows[pixel], start, PANELS * PANEL).as_chunks().0;
             for i in 0..PANELS {
                 let inputs = simd.widen_unsigned(&inputs[i]);
                 sums[pixel][i] = simd.mul_add(sums[pixel][i], inputs, weights[i]);

@@ -10,8 +10,8 @@ use crate::simd::{Kernel, Simd, Tile};
 /// weights pass.
 pub(crate) const BLOCK_VALUES: usize = 96 * 1024;
 
-/// After this many terms a tile is added to the output and starts again from zero. One long running
-/// sum would lose several times as much to rounding.
+/// A pass over the rows takes from this many terms to twice as many, whose weights stay in the first cache.
+/// One long running sum would also lose several times as much to rounding.
 const TERMS: usize = 128;
 
 /// A multiple of the rows in a tile at every level.
@@ -119,25 +119,6 @@ impl Kernel for Block<'_, '_> {
     }
 }
 
-/// Progress down a stripe of `VECTORS` vectors of columns.
-struct Stripe<'a, S: Simd, const VECTORS: usize> {
-    product: &'a Product<'a>,
-    out: Matrix<'a>,
-    /// Where each vector's weights start.
-    panels: [usize; VECTORS],
-    bias: [S::F32; VECTORS],
-    /// How many rows are finished.
-    done: usize,
-    /// The start of the next row's line, and the row's place in it.
-    line: usize,
-    place: usize,
-    /// The next weight to prefetch, and how far that moves for each one that a tile uses.
-    ahead: *const f32,
-    ahead_step: usize,
-    /// How many of the inner runs one loop takes. A first layer's are too short to repay one each.
-    runs_at_once: usize,
-}
-
 impl Block<'_, '_> {
     /// Computes `VECTORS` vectors of every row from `column` on, and returns how many columns.
     #[inline(always)]
@@ -146,54 +127,53 @@ impl Block<'_, '_> {
         simd: S,
         column: usize,
     ) -> usize {
-        let (rows, width) =
-            (self.out.rows(), (self.out.columns() - column).min(VECTORS * S::LANES));
+        let (product, rows) = (self.product, self.out.rows());
+        let width = (self.out.columns() - column).min(VECTORS * S::LANES);
         let out = self.out.part(0..rows, column..column + width);
-        let corner = [self.corner[0], self.corner[1] + column];
-        let mut stripe = Stripe::<S, VECTORS>::new(simd, self.product, corner, out, ROWS);
-        while rows - stripe.done > 4 {
-            stripe.tile::<ROWS>(simd);
-        }
-        match rows - stripe.done {
-            0 => {}
-            1 => stripe.tile::<1>(simd),
-            _ => stripe.tile::<4>(simd),
+        let mut stripe = Stripe::<VECTORS>::new::<S>(product, self.corner[1] + column, out, ROWS);
+        let Rows { runs: [outer, inner], run_len, .. } = product.rows;
+        let (runs_at_once, part_len) = match run_len / TERMS {
+            0 => (TERMS.div_ceil(run_len.max(1)), TERMS),
+            parts => (1, run_len.div_ceil(parts)),
+        };
+        let (first, mut taken) = (Cursor::at(&product.rows, self.corner[0]), 0);
+        for i in 0..outer.0 {
+            for runs in blocks(0..inner.0, runs_at_once) {
+                for part in blocks(0..run_len, part_len) {
+                    let len = part.len() * runs.len();
+                    let pass = Pass {
+                        left: &product.left[i * outer.1 + runs.start * inner.1 + part.start..],
+                        weights: &product.weights[taken * PANEL..],
+                        terms: (part.len(), [runs.len(), inner.1]),
+                        is_first: taken == 0,
+                        is_last: taken + len == product.rows.depth(),
+                    };
+                    simd.apart(
+                        #[inline(always)]
+                        || stripe.sweep::<S, ROWS>(simd, pass, first),
+                    );
+                    taken += len;
+                }
+            }
         }
         width
     }
 }
 
-impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
+/// The next row: the start of its line, and its place in that.
+#[derive(Clone, Copy)]
+struct Cursor {
+    line: usize,
+    place: usize,
+}
+
+impl Cursor {
     #[inline(always)]
-    fn new(
-        simd: S,
-        product: &'a Product<'a>,
-        [row, column]: [usize; 2],
-        out: Matrix<'a>,
-        tile_rows: usize,
-    ) -> Self {
-        let depth = product.rows.depth();
-        let (mut bias, mut panels) = ([simd.zero(); VECTORS], [0; VECTORS]);
-        for j in 0..VECTORS {
-            let column = column + j * S::LANES;
-            panels[j] = column / PANEL * PANEL * depth + column % PANEL;
-            if let Some(values) = product.bias {
-                bias[j] = simd.load_partial(&values[column..]);
-            }
+    fn at(&Rows { per_line, line_step, .. }: &Rows, row: usize) -> Self {
+        match row {
+            0 => Self { line: 0, place: 0 },
+            _ => Self { line: row / per_line * line_step, place: row % per_line },
         }
-        let Rows { per_line, line_step, .. } = product.rows;
-        let (line, place) = match row {
-            0 => (0, 0),
-            _ => (row / per_line * line_step, row % per_line),
-        };
-        // Between them, the tiles of this stripe prefetch the weights of the next.
-        let next = product.weights.as_ptr().wrapping_add((column + VECTORS * S::LANES) * depth);
-        let (ahead, each) = product.upcoming.map_or((next, VECTORS * S::LANES), |upcoming| {
-            (upcoming.as_ptr(), upcoming.len().div_ceil(depth))
-        });
-        let ahead_step = each.div_ceil(out.rows().div_ceil(tile_rows)).min(PANEL);
-        let runs_at_once = TERMS.div_ceil(product.rows.run_len.max(1));
-        Self { product, out, panels, bias, done: 0, line, place, ahead, ahead_step, runs_at_once }
     }
 
     /// Where the next `count` rows start. A tile that overhangs repeats the last of them.
@@ -220,57 +200,108 @@ impl<'a, S: Simd, const VECTORS: usize> Stripe<'a, S, VECTORS> {
         }
         starts
     }
+}
+
+/// Some terms of every sum.
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    left: &'a [f32],
+    weights: &'a [f32],
+    /// As [`Tile::accumulate`] takes them. A first layer's runs are too short to repay a pass each.
+    terms: (usize, [usize; 2]),
+    is_first: bool,
+    is_last: bool,
+}
+
+/// `VECTORS` vectors of columns.
+struct Stripe<'a, const VECTORS: usize> {
+    product: &'a Product<'a>,
+    out: Matrix<'a>,
+    /// Where each vector's weights start.
+    panels: [usize; VECTORS],
+    bias: &'a [f32],
+    /// The next weight to prefetch, and how far that moves for each one that a tile uses.
+    ahead: *const f32,
+    ahead_step: usize,
+}
+
+impl<'a, const VECTORS: usize> Stripe<'a, VECTORS> {
+    #[inline(always)]
+    fn new<S: Simd>(
+        product: &'a Product<'a>,
+        column: usize,
+        out: Matrix<'a>,
+        tile_rows: usize,
+    ) -> Self {
+        let (depth, mut panels) = (product.rows.depth(), [0; VECTORS]);
+        for (j, panel) in panels.iter_mut().enumerate() {
+            let column = column + j * S::LANES;
+            *panel = column / PANEL * PANEL * depth + column % PANEL;
+        }
+        // Between them, the tiles of this stripe prefetch the weights of the next.
+        let next = product.weights.as_ptr().wrapping_add((column + VECTORS * S::LANES) * depth);
+        let (ahead, each) = product.upcoming.map_or((next, VECTORS * S::LANES), |upcoming| {
+            (upcoming.as_ptr(), upcoming.len().div_ceil(depth))
+        });
+        let ahead_step = each.div_ceil(out.rows().div_ceil(tile_rows)).min(PANEL);
+        let bias = product.bias.map_or(&[][..], |all| &all[column..]);
+        Self { product, out, panels, bias, ahead, ahead_step }
+    }
 
     #[inline(always)]
-    fn tile<const ROWS: usize>(&mut self, simd: S) {
-        let (product, rows) = (self.product, (self.out.rows() - self.done).min(ROWS));
-        let starts = self.take::<ROWS>(&product.rows, rows);
-        let place = &mut self.out.part(self.done..self.done + rows, 0..self.out.columns());
-        self.done += rows;
-
-        let mut tile = Tile::<S, ROWS, VECTORS>([self.bias; ROWS]);
-        let Rows { runs: [outer, inner], run_len, .. } = product.rows;
-        let (mut weights, mut terms, mut has_partial) = (product.weights, 0, product.residual);
-        for i in 0..outer.0 {
-            for runs in blocks(0..inner.0, self.runs_at_once) {
-                for part in blocks(0..run_len, TERMS) {
-                    if terms >= TERMS {
-                        if has_partial {
-                            tile.add(simd, place);
-                        }
-                        tile.store(simd, place);
-                        (tile, terms, has_partial) = (Tile::zero(simd), 0, true);
-                    }
-                    let left =
-                        (&product.left[i * outer.1 + runs.start * inner.1 + part.start..], starts);
-                    let right = (weights, self.panels, PANEL);
-                    tile.accumulate(
-                        simd,
-                        (part.len(), [runs.len(), inner.1]),
-                        left,
-                        right,
-                        #[inline(always)]
-                        || {
-                            // A stripe of one vector is the last, and its loop has no load to spare.
-                            if VECTORS > 1 {
-                                simd.prefetch(self.ahead);
-                                self.ahead = self.ahead.wrapping_add(self.ahead_step);
-                            }
-                        },
-                    );
-                    let len = part.len() * runs.len();
-                    (weights, terms) = (&weights[len * PANEL..], terms + len);
-                }
+    fn sweep<S: Simd, const ROWS: usize>(&mut self, simd: S, pass: Pass<'_>, mut cursor: Cursor) {
+        let (rows, mut done, mut bias) = (self.out.rows(), 0, [simd.zero(); VECTORS]);
+        if pass.is_first && !self.bias.is_empty() {
+            for (j, vector) in bias.iter_mut().enumerate() {
+                *vector = simd.load_partial(&self.bias[j * S::LANES..]);
             }
         }
-        if has_partial {
+        while rows - done > 4 {
+            done += self.tile(simd, Tile([bias; ROWS]), &pass, (&mut cursor, done));
+        }
+        match rows - done {
+            0 => 0,
+            1 => self.tile(simd, Tile([bias; 1]), &pass, (&mut cursor, done)),
+            _ => self.tile(simd, Tile([bias; 4]), &pass, (&mut cursor, done)),
+        };
+    }
+
+    /// Gives how many rows it did.
+    #[inline(always)]
+    fn tile<S: Simd, const ROWS: usize>(
+        &mut self,
+        simd: S,
+        mut tile: Tile<S, ROWS, VECTORS>,
+        pass: &Pass<'_>,
+        (cursor, done): (&mut Cursor, usize),
+    ) -> usize {
+        let (product, rows) = (self.product, (self.out.rows() - done).min(ROWS));
+        let (mut ahead, step) = (self.ahead, self.ahead_step);
+        tile.accumulate(
+            simd,
+            pass.terms,
+            (pass.left, cursor.take(&product.rows, rows)),
+            (pass.weights, self.panels, PANEL),
+            #[inline(always)]
+            || {
+                // A stripe of one vector is the last, and its loop has no load to spare.
+                if VECTORS > 1 {
+                    simd.prefetch(ahead);
+                    ahead = ahead.wrapping_add(step);
+                }
+            },
+        );
+        self.ahead = ahead;
+        let place = &mut self.out.part(done..done + rows, 0..self.out.columns());
+        if product.residual || !pass.is_first {
             tile.add(simd, place);
         }
-        if product.activation.clamps() {
+        if pass.is_last && product.activation.clamps() {
             for sum in tile.0.as_flattened_mut() {
                 *sum = clamp(simd, *sum, product.activation.bounds);
             }
         }
         tile.store(simd, place);
+        rows
     }
 }

@@ -4,10 +4,11 @@ use core::cell::Cell;
 
 use super::{Bounds, multipliers, word};
 use crate::fixed::{self, Fraction, Multiplier};
+use crate::linalg::int8;
 use crate::ops::engine::{Elementwise, Result, expect_size, require};
-use crate::ops::int8::{byte, rounding};
+use crate::ops::int8::{byte, levels, rounding};
+use crate::simd::HAS_VECTORS;
 use crate::simd::quads::{self, Addition};
-use crate::simd::vectorized;
 use crate::{Call, DType, KernelError};
 
 fn in_words<'c>(call: &'c Call<'c>, operands: &'c [usize]) -> Result<Elementwise<'c>> {
@@ -16,8 +17,9 @@ fn in_words<'c>(call: &'c Call<'c>, operands: &'c [usize]) -> Result<Elementwise
 
 pub(super) fn quantize(call: &Call<'_>) -> Result {
     let (scale, bounds) = (call.float(1)? as f32, Bounds::at(call, 2)?);
-    let level =
-        |value: f32| bounds.level(libm::roundf(value / scale).clamp(-1e9, 1e9) as i32) as f32;
+    // A tie goes away from zero, and the float just below a half does not.
+    let round = |steps: f32| (steps + 0.5_f32.next_down().copysign(steps)) as i32;
+    let level = |value: f32| bounds.level(round((value / scale).clamp(-1e9, 1e9))) as f32;
     Elementwise::new(call, &[0], 5)?.in_dtype(DType::F32).map(level)
 }
 
@@ -123,22 +125,29 @@ pub(super) fn binary(call: &Call<'_>) -> Result {
 }
 
 pub(super) fn add_bytes(call: &Call<'_>) -> Result {
-    const HALF: Multiplier = Multiplier { mantissa: 1 << 30, shift: 0 };
     let (pair, others) =
         (Pair::of(call, fixed::headroom("add", false))?, call.tensor(1)?.data::<i8>()?);
     let values = call.copy_to_output(0, 8)?.data::<i8>()?;
     expect_size(values.len(), others.len())?;
-    let ([first, second, sum], rounding) = (pair.multipliers, rounding(call, 5)?);
-    let term = |it| if it == HALF { Some(Fraction::HALF_OF_EVEN) } else { Fraction::like(it) };
     let zero_points = [byte(call, 3)?.into(), byte(call, 4)?.into()];
-    if let (Some(first), Some(second), Some(sum)) = (term(first), term(second), Fraction::like(sum))
-    {
-        let addition = Addition { zero_points, fractions: [first, second, sum] };
-        vectorized(
-            #[inline(always)]
-            move || quads::add(values, others, &addition, &rounding),
-        );
-        return Ok(());
+    if HAS_VECTORS && call.cores().level.has_integers() {
+        if let Some(sum) = int8::Addition::new(zero_points, pair.multipliers, levels(call, 5)?) {
+            sum.run(call.cores(), values, others);
+            return Ok(());
+        }
+    } else {
+        let ([first, second, sum], rounding) = (pair.multipliers, rounding(call, 5)?);
+        let term = |it| match it {
+            Multiplier::HALF => Some(Fraction::HALF_OF_EVEN),
+            _ => Fraction::like(it),
+        };
+        if let [Some(first), Some(second), Some(sum)] =
+            [term(first), term(second), Fraction::like(sum)]
+        {
+            let addition = Addition { zero_points, fractions: [first, second, sum] };
+            quads::add(values, others, &addition, &rounding);
+            return Ok(());
+        }
     }
     for (value, &other) in values.iter_mut().zip(others) {
         *value = pair.level((*value).into(), other.into(), Pair::sum) as i8;

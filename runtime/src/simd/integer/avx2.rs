@@ -32,10 +32,14 @@ impl<const PAIRS: usize> Avx2<PAIRS> {
             let sums = self.add_products(sums, even, signed_even);
             self.add_products(sums, _mm256_srli_epi16::<8>(unsigned), _mm256_srai_epi16::<8>(signed))
         }
-        fn nudged(self, sums: __m256i, mantissas: __m256i, nudges: __m256i, is_signed: bool) -> __m256i {
+        fn nudged(self, lanes: [__m256i; 3], is_signed: bool) -> __m256i {
+            let [sums, mantissas, shifts] = lanes;
+            let half = _mm256_sllv_epi64(_mm256_set1_epi64x(1 << 31), _mm256_and_si256(shifts, _mm256_set1_epi64x(31)));
             let signs = _mm256_and_si256(sums, _mm256_set1_epi64x(i64::from(is_signed) << 31));
-            _mm256_add_epi64(_mm256_mul_epi32(sums, mantissas), _mm256_sub_epi64(nudges, signs))
+            let nudges = _mm256_sub_epi64(_mm256_or_si256(half, _mm256_set1_epi64x(1 << 30)), signs);
+            _mm256_add_epi64(_mm256_mul_epi32(sums, mantissas), nudges)
         }
+        fn odd(self, lanes: __m256i) -> __m256i { _mm256_shuffle_epi32::<0xF5>(lanes) }
         fn two_levels(self, steps: [Pair; 2], levels: (i8, [i8; 2])) -> __m256i {
             let (zero_point, [min, max]) = (_mm256_set1_epi16(levels.0.into()), levels.1);
             let low = _mm256_adds_epi16(_mm256_packs_epi32(steps[0][0], steps[0][1]), zero_point);
@@ -99,12 +103,11 @@ impl<const PAIRS: usize> Integers for Avx2<PAIRS> {
         }
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Pair {
             let [mut steps, mantissas, shifts]: [Pair; 3] = cast([*sums, fractions.mantissas, fractions.shifts]);
-            let nudges: [Pair; 2] = cast(fractions.nudges);
             for half in 0..2 {
-                let even = self.nudged(steps[half], mantissas[half], nudges[0][half], is_signed);
-                let (sums, mantissas) = (_mm256_shuffle_epi32::<0xF5>(steps[half]), _mm256_shuffle_epi32::<0xF5>(mantissas[half]));
-                let odd = self.nudged(sums, mantissas, nudges[1][half], is_signed);
-                steps[half] = _mm256_srav_epi32(_mm256_blend_epi32::<0xAA>(_mm256_shuffle_epi32::<0xF5>(even), odd), shifts[half]);
+                let [sums, mantissas, shifts] = [steps[half], mantissas[half], shifts[half]];
+                let even = self.nudged([sums, mantissas, shifts], is_signed);
+                let odd = self.nudged([self.odd(sums), self.odd(mantissas), self.odd(shifts)], is_signed);
+                steps[half] = _mm256_srav_epi32(_mm256_blend_epi32::<0xAA>(self.odd(even), odd), shifts);
             }
             steps
         }

@@ -7,18 +7,19 @@ pub(crate) struct Levels {
     /// In steps from the zero point.
     pub(super) low: f32,
     pub(super) high: f32,
+    bounds: [i8; 2],
 }
 
 impl Levels {
-    pub(crate) fn new(zero_point: i8, [min, max]: [i8; 2]) -> Option<Self> {
+    pub(crate) fn new(zero_point: i8, bounds @ [min, max]: [i8; 2]) -> Option<Self> {
         let steps = |level| f32::from(i16::from(level) - i16::from(zero_point));
-        (min <= max).then(|| Self { zero_point, low: steps(min), high: steps(max) })
+        (min <= max).then(|| Self { zero_point, low: steps(min), high: steps(max), bounds })
     }
 
     /// What it was made from.
+    #[inline(always)]
     pub(crate) fn as_integers(self) -> (i8, [i8; 2]) {
-        let level = |steps: f32| (steps as i32 as i8).wrapping_add(self.zero_point);
-        (self.zero_point, [level(self.low), level(self.high)])
+        (self.zero_point, self.bounds)
     }
 
     /// Whether any of them stands for a number below zero.
@@ -30,7 +31,8 @@ impl Levels {
     /// The level nearest to so many whole steps from the zero point.
     #[inline(always)]
     pub(crate) fn at(self, steps: i32) -> i8 {
-        (steps.max(self.low as i32).min(self.high as i32) as i8).wrapping_add(self.zero_point)
+        let [min, max] = self.bounds.map(i32::from);
+        steps.saturating_add(self.zero_point.into()).max(min).min(max) as i8
     }
 
     /// The level nearest to so many steps from the zero point. A tie goes to an even number of

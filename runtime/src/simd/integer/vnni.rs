@@ -32,10 +32,14 @@ pub(super) fn run(kernel: impl IntegerKernel) {
 
 impl Vnni {
     intrinsics! {
-        fn nudged(self, sums: __m512i, mantissas: __m512i, nudges: __m512i, is_signed: bool) -> __m512i {
+        fn nudged(self, lanes: [__m512i; 3], is_signed: bool) -> __m512i {
+            let [sums, mantissas, shifts] = lanes;
+            let half = _mm512_sllv_epi64(_mm512_set1_epi64(1 << 31), _mm512_maskz_mov_epi32(0x5555, shifts));
             let signs = _mm512_and_si512(sums, _mm512_set1_epi64(i64::from(is_signed) << 31));
-            _mm512_add_epi64(_mm512_mul_epi32(sums, mantissas), _mm512_sub_epi64(nudges, signs))
+            let nudges = _mm512_sub_epi64(_mm512_or_si512(half, _mm512_set1_epi64(1 << 30)), signs);
+            _mm512_add_epi64(_mm512_mul_epi32(sums, mantissas), nudges)
         }
+        fn odd(self, lanes: __m512i) -> __m512i { _mm512_shuffle_epi32::<0xF5>(lanes) }
     }
 }
 
@@ -67,6 +71,7 @@ impl Integers for Vnni {
         fn mul_add(self, sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
             self.dot(sums, unsigned, signed)
         }
+        fn add(self, left: __m512i, right: __m512i) -> __m512i { _mm512_add_epi32(left, right) }
         fn floats(self, lanes: __m512i) -> Floats { cast(_mm512_cvtepi32_ps(lanes)) }
         fn nearest_steps(self, sums: &Sums, rescale: &Rescale, levels: Levels) -> __m512i {
             let steps = _mm512_add_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(cast(*sums)), cast(rescale[0])), cast(rescale[1]));
@@ -74,11 +79,10 @@ impl Integers for Vnni {
             _mm512_cvtps_epi32(_mm512_min_ps(_mm512_set1_ps(levels.high), steps))
         }
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> __m512i {
-            let (sums, mantissas) = (cast(*sums), cast(fractions.mantissas));
-            let even = self.nudged(sums, mantissas, cast(fractions.nudges[0]), is_signed);
-            let (sums, mantissas) = (_mm512_shuffle_epi32::<0xF5>(sums), _mm512_shuffle_epi32::<0xF5>(mantissas));
-            let odd = self.nudged(sums, mantissas, cast(fractions.nudges[1]), is_signed);
-            _mm512_srav_epi32(_mm512_mask_shuffle_epi32::<0xF5>(odd, 0x5555, even), cast(fractions.shifts))
+            let [sums, mantissas, shifts] = cast([*sums, fractions.mantissas, fractions.shifts]);
+            let even = self.nudged([sums, mantissas, shifts], is_signed);
+            let odd = self.nudged([self.odd(sums), self.odd(mantissas), self.odd(shifts)], is_signed);
+            _mm512_srav_epi32(_mm512_mask_blend_epi32(0xAAAA, self.odd(even), odd), shifts)
         }
         fn levels(self, steps: [__m512i; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
             let (zero_point, [min, max]) = (_mm512_set1_epi16(levels.0.into()), levels.1);

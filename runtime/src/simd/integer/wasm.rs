@@ -54,7 +54,7 @@ impl Integers for Simd128 {
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Four {
             // No shift takes a count for each lane.
             cast(from_fn::<_, PANEL, _>(|lane| {
-                let nudge = fractions.nudges[lane % 2][lane / 2] - (i64::from(is_signed && sums[lane] < 0) << 31);
+                let nudge = (1 << 31 << fractions.shifts[lane] | 1 << 30) - (i64::from(is_signed && sums[lane] < 0) << 31);
                 ((i64::from(sums[lane]) * i64::from(fractions.mantissas[lane]) + nudge) >> 32) as i32 >> fractions.shifts[lane]
             }))
         }
