@@ -78,6 +78,18 @@ pub(crate) struct Crew<'a> {
 }
 
 impl Crew<'_> {
+    /// The same with at most so many parts, unless that is fewer than the threads.
+    #[inline]
+    pub(crate) fn in_at_most(self, parts: usize) -> Self {
+        match self.parts > self.threads {
+            true => Self {
+                parts: (parts / self.threads * self.threads).clamp(self.threads, self.parts),
+                ..self
+            },
+            false => self,
+        }
+    }
+
     /// Each part's share of `len` things, as a multiple of `unit` that is not zero.
     #[inline]
     pub(crate) fn share(self, len: usize, unit: usize) -> usize {

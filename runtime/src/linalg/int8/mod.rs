@@ -10,7 +10,7 @@ mod tests;
 mod tiled;
 
 pub(crate) use addition::Addition;
-pub(crate) use plain::{Term, add, average};
+pub(crate) use plain::{Term, add, average, quantize};
 
 use super::Axis;
 use crate::cores::Cores;

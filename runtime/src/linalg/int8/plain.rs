@@ -101,6 +101,24 @@ pub(crate) fn add(
     );
 }
 
+/// Divides by the scale. A tie goes away from zero, and NaN to the zero point.
+pub(crate) fn quantize(values: &[f32], scale: f32, levels: Levels, out: &mut [i8]) {
+    vectorized(
+        #[inline(always)]
+        move || {
+            for (slot, value) in out.iter_mut().zip(values) {
+                let steps = (value / scale).clamp(-1e9, 1e9);
+                // The last bit of a tie is clear, so setting it moves only ties across a boundary.
+                *slot = levels.nearest(if steps.is_nan() {
+                    0.0
+                } else {
+                    f32::from_bits(steps.to_bits() | 1)
+                });
+            }
+        },
+    );
+}
+
 /// Averages windows of pixels. The term's scale is in steps of the output.
 pub(crate) fn average(
     (pool, divisor): (&Pool, Divisor),

@@ -1,9 +1,7 @@
 //! Turning a batch of sums into levels.
 
 use super::{Layer, Rescales};
-use crate::simd::integer::{
-    Fractions, IntegerKernel, Integers, PANEL, Sums, fixed_steps, store_within,
-};
+use crate::simd::integer::{Fractions, IntegerKernel, Integers, PANEL, Sums, fixed_steps};
 
 /// Some panels of some pixels.
 pub(super) struct Scaling<'a> {
@@ -59,13 +57,24 @@ impl Scaling<'_> {
     fn write<I: Integers>(&mut self, simd: I, nth: usize, steps: impl Fn(&Sums) -> I::Lanes) {
         let (levels, outputs) = (self.layer.levels.as_integers(), self.layer.shape.outputs);
         let (mut at, out) = (nth * PANEL, &mut *self.out);
-        for [a, b, c, d] in self.sums[nth * self.batch..][..self.batch].as_chunks().0 {
-            for levels in simd.levels([steps(a), steps(b), steps(c), steps(d)], levels) {
-                if !store_within(levels, out, at) {
-                    return;
-                }
-                at += outputs;
+        let mut fours = self.sums[nth * self.batch..][..self.batch].as_chunks().0.iter();
+        while let Some(out) = out.get_mut(at..at + 3 * outputs + PANEL) {
+            let Some([a, b, c, d]) = fours.next() else { return };
+            let four = simd.levels([steps(a), steps(b), steps(c), steps(d)], levels);
+            for (pixel, levels) in four.iter().enumerate() {
+                out[pixel * outputs..][..PANEL].copy_from_slice(levels);
             }
+            at += 4 * outputs;
+        }
+        // The last few have a loop of their own, since its call would cost the other its registers.
+        for sums in fours.flatten() {
+            let Some(out) = out.get_mut(at..) else { return };
+            let [levels, ..] = simd.levels([steps(sums); 4], levels);
+            match out.first_chunk_mut() {
+                Some(whole) => *whole = levels,
+                None => out.copy_from_slice(&levels[..out.len()]),
+            }
+            at += outputs;
         }
     }
 }

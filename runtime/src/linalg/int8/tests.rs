@@ -34,6 +34,15 @@ fn weights(shape: &LayerShape, seed: u64) -> (Vec<i8>, Vec<[i32; PANEL]>) {
 }
 
 #[test]
+fn quantizing_breaks_ties_away_from_zero() {
+    let values =
+        [1.0, -1.0, 5.0, 3.0_f32.next_down(), -3.0_f32.next_down(), 0.0, f32::INFINITY, f32::NAN];
+    let mut out = [0; 8];
+    quantize(&values, 2.0, Levels::new(10, [-128, 127]).unwrap(), &mut out);
+    assert_eq!(out, [11, 9, 13, 11, 9, 10, 127, 10]);
+}
+
+#[test]
 fn the_nearest_level_breaks_ties_to_even_steps_and_saturates() {
     let levels = Levels::new(-3, [-100, 127]).unwrap();
     let steps = [0.5, 1.5, 2.5, -0.5, -1.5, 0.51, 130.4, 1e30, -97.6, f32::NEG_INFINITY, f32::NAN];

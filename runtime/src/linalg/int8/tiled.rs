@@ -18,12 +18,12 @@ const BLOCK_BYTES: usize = 24 * 1024;
 const LEAST_BLOCK: usize = 72;
 
 /// Multiples of the pixels and of the panels in a tile at every level.
-const TILE_PIXELS: usize = 24;
+const BATCH: usize = 48;
 const TILE_PANELS: usize = 4;
 
 /// Where sums wait to be scaled, so that neither job takes registers from the other.
 #[repr(align(64))]
-struct Batch([Sums; TILE_PIXELS * TILE_PANELS]);
+struct Batch([Sums; BATCH * TILE_PANELS]);
 
 /// The level has vectors of integers. Each thread stages what it reads, which so stays in its own cache.
 pub(super) fn convolve(
@@ -39,7 +39,7 @@ pub(super) fn convolve(
         1 => crew.share(outputs, PANEL),
         pixels => crew.share(pixels, 1) * outputs,
     };
-    let block = (BLOCK_BYTES / (inputs + outputs)).max(LEAST_BLOCK).next_multiple_of(TILE_PIXELS);
+    let block = (BLOCK_BYTES / (inputs + outputs)).max(LEAST_BLOCK).next_multiple_of(BATCH);
     crew.each_with(out.chunks_mut(share).enumerate(), scratch, |(part, out), scratch| {
         let mut batch = Batch([[0; PANEL]; _]);
         for (nth, out) in out.chunks_mut(block * outputs).enumerate() {
@@ -68,12 +68,14 @@ struct Block<'a> {
 impl Block<'_> {
     fn run(&self, level: Level, all: Range<usize>, Batch(sums): &mut Batch, out: &mut [i8]) {
         let Self { layer, .. } = *self;
-        for first_panel in all.clone().step_by(TILE_PANELS).rev() {
+        let from = Windows::new(&layer.shape, self.image, self.pixels.start);
+        for group in (0..all.len().div_ceil(TILE_PANELS)).rev() {
+            let first_panel = all.start + group * TILE_PANELS;
             let count = TILE_PANELS.min(all.end - first_panel);
-            let batch = TILE_PANELS / count * TILE_PIXELS;
+            let batch = [4, 2, 1, 1][count - 1] * BATCH;
             let (corrections, sums) =
                 (&self.corrections[first_panel..][..count], &mut sums[..count * batch]);
-            let mut windows = Windows::new(&layer.shape, self.image, self.pixels.start);
+            let mut windows = from;
             for pixels in blocks(0..self.pixels.len(), batch) {
                 let (count, windows) = (pixels.len(), &mut windows);
                 let it = Summing { layer, first_panel, corrections, windows, count, batch, sums };
@@ -247,6 +249,9 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
     fn sum<const PIXELS: usize>(&self, windows: [&[u8]; PIXELS]) -> [[I::Lanes; PANELS]; PIXELS] {
         let Walk { runs, steps, quads, .. } = self.walk;
         let (mut sums, mut step) = ([self.starts; PIXELS], 0);
+        // A narrow tile has too few sums to hide the latency of a product, so odd quads get their own.
+        let is_narrow = !DEPTHWISE && I::REGISTERS >= 32 && PIXELS * PANELS <= 8;
+        let mut odd_sums = [[self.simd.splat(0); PANELS]; PIXELS];
         for down in 0..runs[0] {
             for across in 0..runs[1] {
                 let start = down * steps[0] + across * steps[1];
@@ -254,11 +259,26 @@ impl<I: Integers, const PANELS: usize, const DEPTHWISE: bool> Group<'_, I, PANEL
                     self.add_tap(&mut sums, &windows, start, step);
                     step += 1;
                 } else {
-                    for quad in 0..quads {
+                    let pairs = if is_narrow { quads / 2 } else { 0 };
+                    for quad in (0..pairs).map(|pair| 2 * pair) {
+                        self.add_quad(&mut sums, &windows, start + 4 * quad, step + quad);
+                        self.add_quad(
+                            &mut odd_sums,
+                            &windows,
+                            start + 4 * quad + 4,
+                            step + quad + 1,
+                        );
+                    }
+                    for quad in (2 * pairs..quads).take(if is_narrow { 1 } else { quads }) {
                         self.add_quad(&mut sums, &windows, start + 4 * quad, step + quad);
                     }
                     step += quads;
                 }
+            }
+        }
+        if is_narrow {
+            for (sum, odd) in sums.as_flattened_mut().iter_mut().zip(odd_sums.as_flattened()) {
+                *sum = self.simd.add(*sum, *odd);
             }
         }
         sums

@@ -81,6 +81,10 @@ impl<'a> Line<'a> {
         for (down, line) in lines.iter_mut().enumerate() {
             *line = self.source(down);
         }
+        // The walk below is too scattered for a CPU to see which lines of the image come next.
+        let next_row = (self.y * self.height.stride + SIDE).wrapping_sub(self.height.padding);
+        let mut ahead =
+            self.image.as_ptr().wrapping_add(next_row.wrapping_mul(self.width.input * channels));
         for channel in vector_starts::<S>(channels) {
             let bias = simd.load(&self.bias[channel..]);
             let mut kernel = [[simd.zero(); SIDE]; SIDE];
@@ -103,6 +107,10 @@ impl<'a> Line<'a> {
                         }
                     }
                     read = read.wrapping_add(channels);
+                    for _ in 0..STRIDE {
+                        simd.prefetch(ahead);
+                        ahead = ahead.wrapping_add(S::LANES);
+                    }
                 }
                 simd.store_within(clamp(simd, sums[open - 1], self.bounds), self.out, write);
                 write = write.wrapping_add(channels);

@@ -14,8 +14,8 @@ pub(crate) const BLOCK_VALUES: usize = 96 * 1024;
 /// One long running sum would also lose several times as much to rounding.
 const TERMS: usize = 128;
 
-/// A multiple of the rows in a tile at every level.
-const TILE_ROWS: usize = 24;
+/// A thread's part has at least so many rows or columns. Each part starts with weights that are not at hand.
+const LEAST_PART: usize = 128;
 
 /// Where the values of each row lie. A row may be a window on an image, and so come in runs.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +72,7 @@ impl<'a> Product<'a> {
             (cores.level, [out.rows(), out.columns()], self.rows.depth());
         // A weight takes as long to arrive as several rows take to use it.
         let crew = cores.for_work(rows.max(4).saturating_mul(columns * depth));
+        let crew = crew.in_at_most(rows.max(columns) / LEAST_PART);
         let blocks = (rows * (self.rows.step.min(depth) + columns.min(256))).div_ceil(BLOCK_VALUES);
         // Every thread reads all of one operand, which had better be the smaller.
         let (blocks, width) = match rows < columns {
@@ -80,7 +81,7 @@ impl<'a> Product<'a> {
         };
         let height = match blocks {
             0 | 1 => rows.max(1),
-            _ => rows.div_ceil(blocks).next_multiple_of(TILE_ROWS),
+            _ => rows.div_ceil(blocks).next_multiple_of(if level.lanes() == 8 { 6 } else { 8 }),
         };
         crew.each(out.pieces([height, width]), |(corner, mut out)| {
             level.run(Block { product: self, corner, out: &mut out });

@@ -17,6 +17,12 @@ fn in_words<'c>(call: &'c Call<'c>, operands: &'c [usize]) -> Result<Elementwise
 
 pub(super) fn quantize(call: &Call<'_>) -> Result {
     let (scale, bounds) = (call.float(1)? as f32, Bounds::at(call, 2)?);
+    if HAS_VECTORS && (call.tensor(0)?.dtype(), call.tensor(5)?.dtype()) == (DType::F32, DType::I8)
+    {
+        let (input, levels) = (call.tensor(0)?, levels(call, 2)?);
+        int8::quantize(input.data()?, scale, levels, call.output(5, &input.shape())?.data()?);
+        return Ok(());
+    }
     // A tie goes away from zero, and the float just below a half does not.
     let round = |steps: f32| (steps + 0.5_f32.next_down().copysign(steps)) as i32;
     let level = |value: f32| bounds.level(round((value / scale).clamp(-1e9, 1e9))) as f32;

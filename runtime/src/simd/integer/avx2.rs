@@ -104,7 +104,8 @@ impl<const PAIRS: usize> Integers for Avx2<PAIRS> {
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Pair {
             let [mut steps, mantissas, shifts]: [Pair; 3] = cast([*sums, fractions.mantissas, fractions.shifts]);
             for half in 0..2 {
-                let [sums, mantissas, shifts] = [steps[half], mantissas[half], shifts[half]];
+                let (sums, mantissas) = (steps[half], mantissas[half]);
+                let shifts = _mm256_min_epu32(_mm256_xor_si256(shifts[half], _mm256_set1_epi32(-1)), _mm256_set1_epi32(30));
                 let even = self.nudged([sums, mantissas, shifts], is_signed);
                 let odd = self.nudged([self.odd(sums), self.odd(mantissas), self.odd(shifts)], is_signed);
                 steps[half] = _mm256_srav_epi32(_mm256_blend_epi32::<0xAA>(self.odd(even), odd), shifts);

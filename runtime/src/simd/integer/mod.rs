@@ -50,7 +50,8 @@ pub(crate) fn fixed_steps(sums: &Sums, [mantissas, shifts]: &[Sums; 2]) -> Sums 
 }
 
 /// Multipliers from zero to a half, as nearly all are. One addition does both of their roundings: the steps
-/// are the high half of `sum × mantissa + 2³⁰ + (2³¹ << shift)`, less 2³¹ below zero, shifted down.
+/// are the high half of `sum × mantissa + 2³⁰ + (2³¹ << bits)`, less 2³¹ below zero, shifted down by `bits`.
+/// That is `!shift`, up to 30.
 #[derive(Clone, Copy)]
 pub(crate) struct Fractions {
     mantissas: Sums,
@@ -59,13 +60,11 @@ pub(crate) struct Fractions {
 
 impl Fractions {
     #[inline(always)]
-    pub(crate) fn like(&[mantissas, mut shifts]: &[Sums; 2]) -> Option<Self> {
-        let mut signs = 0;
-        for (shift, mantissa) in shifts.iter_mut().zip(mantissas) {
-            signs |= mantissa | mantissa.wrapping_neg() & !*shift;
-            *shift = !(*shift).clamp(-31, -1);
-        }
-        (signs >= 0).then_some(Self { mantissas, shifts })
+    pub(crate) fn like([mantissas, shifts]: &[Sums; 2]) -> Option<Self> {
+        let signs = mantissas.iter().zip(shifts).fold(0, |signs, (mantissa, shift)| {
+            signs | mantissa | mantissa.wrapping_neg() & !shift
+        });
+        (signs >= 0).then_some(Self { mantissas: *mantissas, shifts: *shifts })
     }
 }
 
@@ -75,22 +74,6 @@ pub(crate) fn slice_at(bytes: &[u8], at: usize, len: usize) -> &[u8] {
     assert!(at < bytes.len().saturating_sub(len.wrapping_sub(1)));
     // SAFETY: `at + len` is at most the length.
     unsafe { bytes.get_unchecked(at..at + len) }
-}
-
-/// Writes as many of the levels as fit from `at` on, and tells whether `at` is within `out`.
-#[inline(always)]
-pub(crate) fn store_within(levels: [i8; PANEL], out: &mut [i8], at: usize) -> bool {
-    #[cold]
-    fn store_part(levels: [i8; PANEL], out: &mut [i8]) {
-        out.copy_from_slice(&levels[..out.len()]);
-    }
-
-    if at < out.len().saturating_sub(PANEL - 1) {
-        // SAFETY: `at + PANEL` is at most the length.
-        unsafe { out.get_unchecked_mut(at..at + PANEL) }.copy_from_slice(&levels);
-        return true;
-    }
-    out.get_mut(at..).map(|rest| store_part(levels, rest)).is_some()
 }
 
 /// An instruction set for integers. A value of this type proves that the CPU has it.

@@ -102,7 +102,7 @@ impl<const HAS_DOT: bool> Integers for Neon<HAS_DOT> {
                 // NEON has an instruction for each rounding. The second takes a tie upward.
                 let product = vqrdmulhq_s32(steps[quarter], mantissas[quarter]);
                 let product = if is_signed { vsraq_n_s32::<31>(product, product) } else { product };
-                steps[quarter] = vrshlq_s32(product, vmvnq_s32(shifts[quarter]));
+                steps[quarter] = vrshlq_s32(product, vmaxq_s32(shifts[quarter], vdupq_n_s32(-31)));
             }
             steps
         }

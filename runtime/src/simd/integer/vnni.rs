@@ -80,6 +80,7 @@ impl Integers for Vnni {
         }
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> __m512i {
             let [sums, mantissas, shifts] = cast([*sums, fractions.mantissas, fractions.shifts]);
+            let shifts = _mm512_min_epu32(_mm512_xor_si512(shifts, self.splat(-1)), self.splat(30));
             let even = self.nudged([sums, mantissas, shifts], is_signed);
             let odd = self.nudged([self.odd(sums), self.odd(mantissas), self.odd(shifts)], is_signed);
             _mm512_srav_epi32(_mm512_mask_blend_epi32(0xAAAA, self.odd(even), odd), shifts)

@@ -54,8 +54,9 @@ impl Integers for Simd128 {
         fn fraction_steps(self, sums: &Sums, fractions: &Fractions, is_signed: bool) -> Four {
             // No shift takes a count for each lane.
             cast(from_fn::<_, PANEL, _>(|lane| {
-                let nudge = (1 << 31 << fractions.shifts[lane] | 1 << 30) - (i64::from(is_signed && sums[lane] < 0) << 31);
-                ((i64::from(sums[lane]) * i64::from(fractions.mantissas[lane]) + nudge) >> 32) as i32 >> fractions.shifts[lane]
+                let bits = (!fractions.shifts[lane]).cast_unsigned().min(30);
+                let nudge = (1 << 31 << bits | 1 << 30) - (i64::from(is_signed && sums[lane] < 0) << 31);
+                ((i64::from(sums[lane]) * i64::from(fractions.mantissas[lane]) + nudge) >> 32) as i32 >> bits
             }))
         }
         fn levels(self, steps: [Four; 4], levels: (i8, [i8; 2])) -> [[i8; PANEL]; 4] {
