@@ -110,7 +110,8 @@ impl Kernel for Block<'_, '_> {
             // A tile one vector wide is the least efficient, so four are split in half.
             column += match (const { S::REGISTERS >= 32 }, vectors) {
                 (true, 1) => self.stripe::<S, 8, 1>(simd, column),
-                (true, 2 | 4) => self.stripe::<S, 8, 2>(simd, column),
+                (true, 2) => self.stripe::<S, 8, 2>(simd, column),
+                (true, 4 | 7 | 8) => self.stripe::<S, 6, 4>(simd, column),
                 (true, _) => self.stripe::<S, 8, 3>(simd, column),
                 (false, 1) => self.stripe::<S, 8, 1>(simd, column),
                 (false, _) if const { S::REGISTERS < 16 } => self.stripe::<S, 4, 2>(simd, column),
