@@ -349,6 +349,11 @@ fn a_host_reads_narrow_weights_as_they_are_stored() {
 }
 
 #[test]
+fn what_only_looks_like_a_fused_layer_keeps_its_meaning() {
+    gives_pytorchs_answers_on_our_runtime("near_misses");
+}
+
+#[test]
 fn a_decoder_is_fused_and_its_grouped_heads_are_not_expanded() {
     gives_pytorchs_answers_on_our_runtime("decoder");
     let operators = host_operators("decoder");

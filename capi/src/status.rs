@@ -31,33 +31,40 @@ pub enum arenite_status {
 /// One for each status from the lowest up, after one for any other number. An array has a section of its own,
 /// where literals would share theirs with every message that the linker could otherwise drop.
 macro_rules! messages {
-    ($($line:literal,)*) => {
-        const TEXT: &[u8] = concat!($($line, "\0"),*).as_bytes();
+    ($($status:ident => $line:literal,)*) => {
+        const TEXT: &[u8] = concat!("that is not a status of arenite's\0", $($line, "\0"),*).as_bytes();
         static MESSAGES: [u8; TEXT.len()] = *TEXT.first_chunk().unwrap();
+        const LOWEST: i32 = {
+            let (all, mut nth) = ([$($status as i32),*], 1);
+            while nth < all.len() {
+                assert!(all[nth] == all[nth - 1] + 1);
+                nth += 1;
+            }
+            all[0]
+        };
     };
 }
 
 messages! {
-    "that is not a status of arenite's",
-    "so many threads cannot be started; ask for fewer",
-    "arenite has a bug; please report it, and load the model anew",
-    "an instruction failed on these inputs",
-    "out of order: write each input, execute, then read the outputs",
-    "an input, an output or state is not as the method has it",
-    "the program or a buffer is not at a multiple of 16 bytes",
-    "a buffer is too small for the program",
-    "the program needs an operator or a dtype that is not linked",
-    "the program has no method of that name",
-    "the program is damaged, or is not one that arenite can run",
-    "the model is not loaded; call arenite_load first",
-    "a pointer is null, or two buffers overlap",
-    "no error",
-    "the call has used up its steps; call again to resume it",
+    ARENITE_ERROR_THREADS => "so many threads cannot be started; ask for fewer",
+    ARENITE_ERROR_INTERNAL => "arenite has a bug; please report it, and load the model anew",
+    ARENITE_ERROR_KERNEL => "an instruction failed on these inputs",
+    ARENITE_ERROR_ORDER => "out of order: write each input, execute, then read the outputs",
+    ARENITE_ERROR_INTERFACE => "an input, an output or state is not as the method has it",
+    ARENITE_ERROR_ALIGNMENT => "the program or a buffer is not at a multiple of 16 bytes",
+    ARENITE_ERROR_MEMORY => "a buffer is too small for the program",
+    ARENITE_ERROR_OPERATOR => "the program needs an operator or a dtype that is not linked",
+    ARENITE_ERROR_METHOD => "the program has no method of that name",
+    ARENITE_ERROR_PROGRAM => "the program is damaged, or is not one that arenite can run",
+    ARENITE_ERROR_NOT_LOADED => "the model is not loaded; call arenite_load first",
+    ARENITE_ERROR_ARGUMENT => "a pointer is null, or two buffers overlap",
+    ARENITE_OK => "no error",
+    ARENITE_PAUSED => "the call has used up its steps; call again to resume it",
 }
 
 /// With its zero.
 fn message(status: i32) -> &'static [u8] {
-    let nth = status.wrapping_sub(ARENITE_ERROR_THREADS as i32 - 1) as usize;
+    let nth = status.wrapping_sub(LOWEST - 1) as usize;
     let mut lines = MESSAGES.split_inclusive(|&byte| byte == 0);
     lines.clone().nth(nth).or_else(|| lines.next()).unwrap_or(&MESSAGES)
 }

@@ -59,6 +59,7 @@ mod tensor;
 #[cfg(feature = "std")]
 #[doc(hidden)]
 pub mod usage;
+mod whole;
 
 pub use call::{Call, Ints, OutputList, StaticCall, TensorList};
 pub use dtype::{Bool, DType, Element};

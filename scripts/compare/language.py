@@ -18,11 +18,15 @@ from pathlib import Path
 import llama_cpp
 import numpy as np
 import peers
+import torch
 from compare import HERE, Bench, command_line, header, in_turns, row
 
 # llama.cpp's formats of as many bits.
 PEERS = {"bfloat16": "F16", "int8": "Q8_0", "int4": "Q4_0"}
 PROMPT = 32
+# A token reads each weight once, with a float scale for every 32 of those in four bits.
+WEIGHTS = 134.5e6
+BYTES_EACH = {"bfloat16": 2, "int8": 1, "int4": 1 / 2 + 4 / 32}
 
 
 def gguf(bench: Bench, kind: str) -> Path:
@@ -55,7 +59,17 @@ def llama(path: Path, threads: int) -> Callable[[int], None]:
     return run
 
 
-def compare(bench: Bench, name: str) -> None:
+def bandwidth(bench: Bench) -> float:
+    """Bytes a millisecond, in the faster of two ways to read a matrix that no cache holds."""
+    matrix, vector = torch.ones(32768, 4096), torch.ones(4096)
+    torch.set_num_threads(bench.threads)
+    ways = (matrix.sum, partial(torch.mv, matrix, vector))
+    times = in_turns([partial(peers.median_ms, way, 0) for way in ways], bench.threads)
+    torch.set_num_threads(1)
+    return float(matrix.nbytes / min(times))
+
+
+def compare(bench: Bench, name: str, most: float) -> None:
     case = bench.case(".", name, "make_language.py", bench.work, name)
     program = bench.compile(case / "model.pt2")
     theirs = llama(gguf(bench, PEERS[name]), bench.threads)
@@ -67,6 +81,8 @@ def compare(bench: Bench, name: str) -> None:
         peer = partial(peers.median_ms, partial(theirs, count), bench.seconds)
         times = in_turns([ours, peer], bench.threads)
         cells += [f"{times[0]:.1f}", f"{times[1]:.1f}", f"{times[0] / times[1]:.2f}"]
+        if count == 1:
+            cells += [f"{WEIGHTS * BYTES_EACH[name] / times[0] / most:.0%}"]
     row(*cells)
 
 
@@ -74,10 +90,13 @@ def main() -> None:
     bench, names = command_line(__doc__)
     silent = llama_cpp.llama_log_callback(lambda *_: None)
     llama_cpp.llama_log_set(silent, None)
+    most = bandwidth(bench)
+    print(f"Memory gives {most / 1e6:.1f} GB/s.")
     each = ("llama.cpp, ms", "Ratio")
-    header("Weights", "Theirs", "Program, MB", "A token, ms", *each, f"{PROMPT} tokens, ms", *each)
+    token = ("A token, ms", *each, "Of the bandwidth")
+    header("Weights", "Theirs", "Program, MB", *token, f"{PROMPT} tokens, ms", *each)
     for name in names or PEERS:
-        compare(bench, name)
+        compare(bench, name, most)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,9 @@ impl<'e> Files<'e> {
     ) -> std::result::Result<Self, EmbedError> {
         let header = header.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-        if !header.chars().all(is_plain) || header.eq_ignore_ascii_case("arenite.h") {
+        // `all` would define the library's `arenite_all_operators`.
+        let is_taken = header.eq_ignore_ascii_case("arenite.h") || header == "all.h";
+        if !header.chars().all(is_plain) || is_taken {
             return Err(EmbedError::BadHeaderName(header));
         } else if let Some((operator, _)) = &embedded.own_operators {
             return Err(EmbedError::OwnOperator(operator.clone()));

@@ -29,7 +29,9 @@ pub enum EmbedError {
     NoSuchOperator(String),
     #[error("{0:?} is not arenite's; embed as Rust, and say where the firmware declares it")]
     OwnOperator(String),
-    #[error("{0:?} cannot name a C header; use only letters, digits and `._-`, and not arenite.h")]
+    #[error(
+        "{0:?} cannot name a C header; use only letters, digits and `._-`, and not arenite.h or all.h"
+    )]
     BadHeaderName(String),
     #[error("the program has {0} arenas, and C takes {MAX_C_ARENAS}; compile with fewer banks")]
     TooManyArenas(usize),

@@ -77,6 +77,13 @@ fn a_stock_program_is_compared_with_its_repair_by_its_own_numbers() {
 }
 
 #[test]
+fn layers_that_quantize_their_own_inputs_agree_with_their_export() {
+    let folder = Folder::with(&["../exports/narrow_weights"]);
+    folder.succeeds("compile model.pt2 -o host.pte --target host");
+    folder.succeeds("run host.pte --calls calls.npz --against model.pt2").saying(&["values agree"]);
+}
+
+#[test]
 fn a_planned_program_has_the_bits_of_one_with_no_reuse() {
     let folder = Folder::with(&["pt2_cache"]);
     folder.succeeds("compile model.pt2 -o planned.pte");

@@ -92,16 +92,14 @@ fn convolution(b: &mut Builder, c: &AtenCall<'_>) -> Result<ValueId> {
     applies((1..=MAX_KERNEL_DEPTH).contains(&taps))?;
     let each = |name| c.ints_or(name, 3, &[]);
     let (stride, padding, dilation) = (each("stride")?, each("padding")?, each("dilation")?);
-    let ([batch, channels, depth, height, width], [_, filters, planes, rows, columns]) =
+    let ([batch, channels, _, height, width], [_, filters, planes, rows, columns]) =
         (from.exactly()?, to.exactly()?);
     let images = |count| {
         from.with_dims([batch.clone(), count, channels.clone(), height.clone(), width.clone()])
     };
 
     let x = b.transpose(c.input()?, 1, 2)?;
-    let amounts = vec![0, 0, 0, 0, 0, 0, padding[0], padding[0]];
-    let x =
-        b.call("constant_pad_nd", args![x, amounts], images(depth + padding[0] + padding[0]))?;
+    let x = b.pad(x, 1, [padding[0].into(), padding[0].into()])?;
     let count = batch.clone() * planes.clone();
     let result = to.with_dims([count.clone(), filters.clone(), rows.clone(), columns.clone()]);
     let tap = |b: &mut Builder, nth: i64| {

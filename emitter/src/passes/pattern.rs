@@ -75,7 +75,9 @@ impl<'b> Match<'b> {
         result: ValueId,
     ) -> Option<Self> {
         let (wanted, inner) = pattern.strip_suffix(')')?.split_once('(')?;
-        if name.rsplit("::").next() != Some(wanted) || !self.keeps_rows(args, result) {
+        if name.rsplit("::").next() != Some(wanted)
+            || !self.keeps_rows(args, result, split(inner).contains(&"last"))
+        {
             return None;
         }
         let (patterns, rank) = (split(inner), self.b.ty(result).ok()?.rank());
@@ -113,7 +115,8 @@ impl<'b> Match<'b> {
     }
 
     /// Whether each operand has the result's rows or a value for each, or else is a number or a constant row.
-    fn keeps_rows(&self, args: &[Arg], result: ValueId) -> bool {
+    /// What is reduced must have whole rows.
+    fn keeps_rows(&self, args: &[Arg], result: ValueId, reduces: bool) -> bool {
         let (Some(row), Ok(made)) = (&self.row, self.b.ty(result)) else {
             return self.row.is_none();
         };
@@ -122,7 +125,7 @@ impl<'b> Match<'b> {
             let dims = self.b.type_of(x).tensor().map_or(&[][..], |ty| &ty.dims);
             dims.split_last().is_none_or(|(last, own)| {
                 let is_constant_row = own.is_empty() && self.b.constant_of(x).is_some();
-                (last == row || last.is(1)) && (Some(own) == leading || is_constant_row)
+                (last == row || last.is(1) && !reduces) && (Some(own) == leading || is_constant_row)
             })
         })
     }

@@ -1,6 +1,7 @@
 //! What the integers at a quantized method's inputs and outputs stand for. See `schema/README.md`.
 
 use super::MethodMeta;
+use crate::whole::nearest_whole;
 
 /// What an integer stands for: `(integer - zero_point) × scale`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,12 +43,10 @@ impl Quantization {
     }
 
     fn level(self, value: f32) -> f32 {
-        /// Adding this to a small float leaves no bits for a fraction, and a tie goes to even.
-        const WHOLE: f32 = 12_582_912.0;
         let steps = if self.inverse_scale == 0.0 {
             libm::roundf(value / self.scale)
         } else {
-            (value * self.inverse_scale).clamp(-65536.0, 65536.0) + WHOLE - WHOLE
+            nearest_whole((value * self.inverse_scale).clamp(-65536.0, 65536.0))
         };
         steps + f32::from(self.zero_point)
     }

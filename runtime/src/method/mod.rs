@@ -1,5 +1,6 @@
 //! A method bound to memory: sizing it, loading it, its inputs and outputs, and running it.
 
+mod failure;
 mod io;
 mod link;
 mod load;

@@ -1,6 +1,6 @@
 //! What lasts from one call to the next.
 
-use super::load::Failure;
+use super::failure::Failure;
 use super::{Method, Phase};
 use crate::format::Value;
 use crate::memory::{Frame, Slot};

@@ -10,6 +10,7 @@ use super::engine::{
     require, spliced,
 };
 use crate::simd::vectorized;
+use crate::whole::nearest_integer;
 use crate::{Call, DType, Element, KernelError, Operator, Tensor, TensorMut};
 
 operators! {
@@ -118,9 +119,6 @@ impl Affine {
         out: &mut TensorMut<'_>,
         start: usize,
     ) {
-        /// The sum of this and a small whole number has that number in its low bits.
-        const LOW_BITS: f32 = 12_582_912.0;
-
         let (inverse, zero_point, zero) =
             (F::from_f64(1.0 / self.scale), F::from_f64(self.zero_point), F::default());
         let (before, after) =
@@ -136,7 +134,7 @@ impl Affine {
                 #[inline(always)]
                 move || {
                     for (byte, &value) in bytes.iter_mut().zip(values) {
-                        *byte = (level(value).cast::<f32>() + LOW_BITS).to_bits() as u8;
+                        *byte = nearest_integer(level(value).cast()) as u8;
                     }
                 },
             );

@@ -5,6 +5,7 @@
 use core::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 use super::vector::{Simd, Vector};
+use crate::whole::ROUNDER;
 
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(simd: S, x: S::F32, coefficients: [f32; N]) -> S::F32 {
@@ -27,8 +28,6 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::F32) -> S::F32 {
 /// eˣ for x from -104 to 89, or NaN: 2ⁿ eʳ, where x = n ln 2 + r.
 #[inline(always)]
 fn exp_in_range<S: Simd>(simd: S, x: S::F32) -> S::F32 {
-    /// Adding this leaves no bits for a fraction.
-    const ROUNDER: f32 = 12_582_912.0;
     /// ln 2 in two parts. The first is short, so its product with n is exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
     /// eʳ for |r| up to ln 2 / 2.

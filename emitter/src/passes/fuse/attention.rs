@@ -52,6 +52,7 @@ fn zeroing_the_blind(b: &Builder, node: &Node) -> Option<(Vec<Arg>, Vec<TensorTy
         && keeps_dims(heads_first)
         && keeps_dims(y)
         && (own == mask || viewed(b, own) == mask)
+        && at_rank_4(&b.ty(own).ok()?)? == at_rank_4(&b.ty(mask).ok()?)?
         && b.ty(node.operands()[0]).ok()?.rank() == b.ty(mask).ok()?.rank();
     let results = b.producer(fused)?.outputs.iter().map(|&output| b.ty(output).ok());
     fits.then_some((args.to_vec(), results.collect::<Option<_>>()?))

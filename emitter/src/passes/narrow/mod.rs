@@ -9,18 +9,16 @@ mod stored;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arenite_runtime::DType::{BF16, F16, F32, I8, I32};
+use arenite_runtime::DType::{BF16, F16, F32, I32};
 use arenite_runtime::ops::fused::Format;
 use stored::Packer;
 
-use super::matching::{
-    MOST_BYTES, call, cast_from, layer_of, maker, product, terms, viewed, weight,
-};
+use super::matching::{MOST_BYTES, call, layer_of, product, terms, viewed, weight};
 use super::pattern::Match;
 use super::{Context, simplify};
 use crate::error::Result;
 use crate::graph::layer::{Kind, Layer, NarrowWeights};
-use crate::graph::{Arg, Builder, Graph, Node, TensorType, ValueId};
+use crate::graph::{Arg, Builder, Constant, Graph, Node, TensorType, ValueId};
 
 pub(super) fn keep_narrow(graph: Graph, context: &Context<'_>) -> Result<Graph> {
     let mut constants = graph.values.ids().filter_map(|it| graph.values[it].constant.as_ref());
@@ -30,11 +28,15 @@ pub(super) fn keep_narrow(graph: Graph, context: &Context<'_>) -> Result<Graph> 
     let graph = simplify::tidy_without_widening(graph, context.operators)?;
     let (mut multiplied, uses) =
         (HashSet::new(), graph.values.ids().zip(graph.use_counts()).collect());
-    let graph = graph.rewrite(context.operators, |b, node| {
-        let matrix = call(node).and_then(|call| b.constant_of(product(b, call)?[1].value()?));
-        multiplied.extend(matrix.map(|matrix| matrix.address()));
-        Ok(None)
-    })?;
+    graph.for_each_node(&mut |node| {
+        if let Some(
+            ("aten::mm", &[_, Arg::Value(matrix)])
+            | ("aten::addmm", &[_, _, Arg::Value(matrix), ..]),
+        ) = call(node)
+        {
+            multiplied.extend(graph.values[matrix].constant.as_ref().map(Constant::address));
+        }
+    });
     let mut pass = Narrower { packer: Packer::default(), multiplied, uses };
     graph.rewrite(context.operators, |b, node| {
         let Some(result) = node.outputs.first().and_then(|&output| b.ty(output).ok()) else {
@@ -60,6 +62,14 @@ pub(super) fn keep_narrow(graph: Graph, context: &Context<'_>) -> Result<Graph> 
     })
 }
 
+/// `source` in the shape of what it is quantized to. With the node's name, a trace would take it for that.
+fn unnamed_view(b: &mut Builder, node: &Node, source: ValueId, like: ValueId) -> Result<ValueId> {
+    b.set_origin(Arc::default());
+    let view = b.view(source, b.ty(like)?.dims);
+    b.set_origin(node.origin.clone());
+    view
+}
+
 struct Narrower {
     packer: Packer,
     /// The addresses of the constants that products read. A table among them is tied.
@@ -77,12 +87,7 @@ impl Narrower {
     ) -> Result<Option<Layer>> {
         let operands = match call(node) {
             Some(("aten::_to_copy", [Arg::Value(sums), ..])) if b.ty(*sums)?.dtype == I32 => {
-                maker(b, *sums).and_then(|call| match call {
-                    ("aten::mm", &[Arg::Value(x), Arg::Value(matrix)]) => {
-                        Some((cast_from(b, x, &[I8])?, matrix, None))
-                    }
-                    _ => None,
-                })
+                rows::factors(b, *sums).map(|[x, matrix]| (x, matrix, None))
             }
             found => found
                 .and_then(|call| product(b, call))
@@ -97,7 +102,7 @@ impl Narrower {
         let input = match quantized {
             Some((source, quantization)) => {
                 weights.input = Some(quantization);
-                b.view(source, b.ty(x)?.dims)?
+                unnamed_view(b, node, source, x)?
             }
             None => b.cast(x, F32)?,
         };
@@ -130,7 +135,7 @@ impl Narrower {
                 Match::by_rows(b, result.dim(-1).ok()?).node("mul(_, _)", node)?;
                 let (source, quantization) = rows::levels_for(b, input, other, weights.depth)?;
                 Arc::make_mut(weights).input = Some(quantization);
-                layer.inputs[0].value = b.view(source, b.ty(input).ok()?.dims).ok()?;
+                layer.inputs[0].value = unnamed_view(b, node, source, input).ok()?;
             }
             _ => return None,
         }

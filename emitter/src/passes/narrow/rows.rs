@@ -1,13 +1,14 @@
 //! Activations that are quantized as they come, each row by its own range, as torchao spells that.
 
-use arenite_runtime::DType::{self, F32, I8};
+use arenite_runtime::DType::{self, F32, I8, I32, U8};
 use arenite_runtime::ops::fused::RowQuantization;
 
+use super::stored;
 use crate::graph::{Arg, Builder, ValueId};
 use crate::passes::matching::{cast_from, maker, number, viewed};
 use crate::passes::pattern::Match;
 
-const DEQUANTIZED: &str = "mul(sub(_to_copy(levels), taken), scale)";
+const DEQUANTIZED: &str = "mul(sub(widened, taken), scale)";
 const LEVELS: &str = "_to_copy(clamp(add(round(mul(div(1, scale), x)), added), min, max))";
 const SCALE: &str =
     "clamp(div(sub(clamp(amax(x, last, _), 0), clamp(amin(x, last, _), None, 0)), span), epsilon)";
@@ -22,7 +23,8 @@ pub(super) fn fake_quantized(
     depth: usize,
 ) -> Option<(ValueId, RowQuantization)> {
     let found = Match::by_rows(b, (depth as i64).into()).arg(DEQUANTIZED, &x.into())?;
-    quantization(b, &found, found.tensor("levels", I8)?, found.get("taken")?)
+    let widened = found.tensor("widened", I32).or_else(|| found.tensor("widened", F32))?;
+    quantization(b, &found, cast_from(b, widened, &[I8])?, found.get("taken")?)
 }
 
 /// The floats that `levels × scale` stands for, where the levels have been cast to floats.
@@ -35,6 +37,26 @@ pub(super) fn levels_for(
     let found = Match::by_rows(b, (depth as i64).into()).arg("scale", scale)?;
     let is_by_row = b.ty(scale.value()?).ok()?.dim(-1).ok()?.is(1);
     quantization(b, &found, cast_from(b, levels, &[I8]).filter(|_| is_by_row)?, &0.into())
+}
+
+/// The levels and the matrix whose product some sums are. For a CPU with VNNI, torchao makes the levels
+/// unsigned first, and takes what that added from the sums.
+pub(super) fn factors(b: &Builder, sums: ValueId) -> Option<[ValueId; 2]> {
+    if let Some(found) = Match::new(b).arg("mm(_to_copy(levels), matrix)", &sums.into()) {
+        return Some([found.tensor("levels", I8)?, found.tensor("matrix", I32)?]);
+    }
+    let found = Match::new(b).arg("sub(mm(_to_copy(bytes), matrix), excess)", &sums.into())?;
+    let found = found.arg("_to_copy(add(widened, 128))", &found.tensor("bytes", U8)?.into())?;
+    let (matrix, excess) =
+        (found.tensor("matrix", I32)?, b.constant_of(found.tensor("excess", I32)?)?);
+    let weights = stored::constant(b, matrix)?;
+    let outputs = *weights.shape().last()?;
+    let mut added = vec![0_i64; outputs];
+    for (output, weight) in (0..outputs).cycle().zip(weights.to_vec::<i32>().ok()?) {
+        added[output] += 128 * i64::from(weight);
+    }
+    let is_taken = excess.shape().last() == Some(&outputs) && excess.to_vec::<i64>().ok()? == added;
+    Some([cast_from(b, found.tensor("widened", I32).filter(|_| is_taken)?, &[I8])?, matrix])
 }
 
 fn quantization(
@@ -71,7 +93,7 @@ fn quantization(
 fn whole_numbers_behind(b: &Builder, x: ValueId) -> ValueId {
     match maker(b, viewed(b, x)) {
         Some(("aten::_to_copy", &[Arg::Value(source), ..]))
-            if b.ty(x).is_ok_and(|ty| !matches!(ty.dtype, DType::U8 | DType::Bool)) =>
+            if b.ty(x).is_ok_and(|ty| !matches!(ty.dtype, U8 | DType::Bool)) =>
         {
             whole_numbers_behind(b, source)
         }

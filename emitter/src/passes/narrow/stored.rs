@@ -140,16 +140,22 @@ impl Stored {
             });
         } else if let Some((base, order)) = permuted(b, matrix) {
             return Self::of(b, base, is_transposed != (order == [1, 0]));
+        } else if !matches!(b.ty(matrix).ok()?.dtype, F32 | F16 | BF16) {
+            // Integers would truncate, or wrap.
+            return None;
         } else if let Some(("aten::_to_copy", &[Arg::Value(base), ..])) = maker(b, matrix) {
             // Leaving out the rounding of dequantized weights to 16 bits only makes them more exact.
             return Self::of(b, base, is_transposed).filter(|it| !it.scales.is_empty());
         }
         let (whole, blocked) = (b.ty(matrix).ok()?.bounds(), Some(viewed(b, matrix)));
         let blocked = blocked.filter(|&it| !is_transposed || it == matrix)?;
-        let patterns =
-            ["mul(sub(levels, zero_points), scales)", "mul(levels, scales)", "mul(scales, levels)"];
+        let patterns = ["mul(steps, scales)", "mul(scales, steps)"];
         patterns.into_iter().find_map(|pattern| {
             let found = Match::new(b).arg(pattern, &blocked.into())?;
+            let steps = found.get("steps")?;
+            let can_wrap = b.ty(steps.value()?).ok()?.dtype.size() == 1;
+            let centered = found.arg("sub(levels, zero_points)", steps).filter(|_| !can_wrap);
+            let found = centered.or_else(|| found.arg("levels", steps))?;
             let part = |name| match found.get(name)? {
                 Arg::Value(x) => oriented(constant(b, *x)?),
                 _ => Constant::new(&[], &[found.number(name)?]).ok(),
@@ -196,7 +202,7 @@ impl Stored {
 }
 
 /// A constant, or one that is cast with no loss.
-fn constant(b: &Builder, x: ValueId) -> Option<Constant> {
+pub(super) fn constant(b: &Builder, x: ValueId) -> Option<Constant> {
     let exact: &[_] = match b.ty(x).ok()?.dtype {
         F32 => &[I8, F16, BF16],
         F16 | BF16 | DType::I32 => &[I8],

@@ -102,10 +102,8 @@ fn running_sum(op: &mut Op<'_, '_>) -> Result<ValueId> {
     let (mut terms, ty) = (turned(op, terms)?, op.b.ty(terms)?);
     if op.options.flag(0)? {
         // Each sum leaves out its own term.
-        let mut margins = vec![0; 2 * (ty.rank().saturating_sub(ty.axis(dim)? + 1))];
-        margins.extend([1, 0]);
         let earlier = op.b.slice(terms, dim, 0, -1)?;
-        terms = op.b.call("constant_pad_nd", args![earlier, margins], ty.clone())?;
+        terms = op.b.pad(earlier, dim, [1.into(), 0.into()])?;
     }
     let sums = op.b.call("cumsum", args![terms, dim, ty.dtype as i64], ty)?;
     let sums = turned(op, sums)?;

@@ -242,8 +242,7 @@ fn overlap_add(op: &mut Op<'_, '_>) -> Result<ValueId> {
     let (mut parts, wide) = (Vec::new(), outer.dtype.promote(I32));
     op.importer.spend(8 * frames as usize)?;
     for nth in 0..frames {
-        let earlier =
-            op.b.call("constant_pad_nd", args![tail, vec![0, step]], ending(&outer, size))?;
+        let earlier = op.b.pad(tail, -1, [0.into(), step.into()])?;
         let (frame, earlier) = (op.b.select(x, -2, nth)?, op.b.cast(earlier, wide)?);
         let sum = op.b.add(earlier, frame)?;
         let sum = if wide == I32 { op.clamp(sum, [-32768.0, 32767.0])? } else { sum };

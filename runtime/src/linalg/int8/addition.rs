@@ -8,7 +8,7 @@ use crate::simd::quads::HEADROOM;
 const RUN: usize = 4 * PANEL;
 
 /// Brings both operands to one scale, and then their sum to the result's.
-pub(crate) struct Addition {
+pub(crate) struct VectorAddition {
     zero_points: [i32; 2],
     /// The operand with the larger scale is only halved, and has none.
     terms: [Option<Fractions>; 2],
@@ -16,7 +16,7 @@ pub(crate) struct Addition {
     levels: Levels,
 }
 
-impl Addition {
+impl VectorAddition {
     /// Gives nothing for multipliers that need the general way.
     pub(crate) fn new(
         zero_points: [i32; 2],
@@ -51,7 +51,7 @@ impl Addition {
 }
 
 struct Part<'a> {
-    addition: &'a Addition,
+    addition: &'a VectorAddition,
     values: &'a mut [i8],
     others: &'a [i8],
 }

@@ -9,7 +9,7 @@ mod staging;
 mod tests;
 mod tiled;
 
-pub(crate) use addition::Addition;
+pub(crate) use addition::VectorAddition;
 pub(crate) use plain::{Term, add, average, quantize};
 
 use super::Axis;

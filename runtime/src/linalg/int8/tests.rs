@@ -114,7 +114,7 @@ proptest! {
             let terms = first.apply((i32::from(x) - a) << 20) + second.apply((i32::from(y) - b) << 20);
             f32::from(levels.at(sum.apply(terms)))
         });
-        let (want, addition) = (want.collect::<Vec<_>>(), Addition::new([a, b], [first, second, sum], levels).unwrap());
+        let (want, addition) = (want.collect::<Vec<_>>(), VectorAddition::new([a, b], [first, second, sum], levels).unwrap());
         let run = |cores: Cores<'_>| {
             if !cores.level.has_integers() {
                 return want.clone();

@@ -10,7 +10,7 @@ use crate::simd::{Kernel, Level, Simd, Vector};
 
 /// Up to this many rows, converting each weight for each row costs less than converting it to memory once.
 const FEW_ROWS: usize = 2;
-/// The most panels that are converted at once, which is the widest tile of any level.
+/// The most panels that are converted at once, which fill a tile of AVX-512.
 const STRIPE: usize = 3;
 /// The most terms in a running sum.
 const TERMS: usize = 256;

@@ -7,6 +7,7 @@ use crate::cores::{Cores, Matrix};
 use crate::linalg::packed::Epilogue;
 use crate::simd::integer::{IntegerKernel, Integers};
 use crate::simd::vectorized;
+use crate::whole::{nearest_integer, nearest_whole};
 
 /// How a row gets its scale and its zero point, with the bits of torchao's `choose_qparams_affine`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,15 +29,6 @@ struct Block {
     /// The sum of their steps from the zero point.
     steps: f32,
 }
-
-/// Rounds a tie to even, for a value below 2²².
-#[inline(always)]
-fn round(value: f32) -> f32 {
-    value + ROUNDER - ROUNDER
-}
-
-/// Adding this leaves no bits for a fraction, and the integer in the low ones.
-const ROUNDER: f32 = 12_582_912.0;
 
 impl RowQuantization {
     /// The floats of scratch for so many rows of so many inputs.
@@ -75,7 +67,7 @@ impl RowQuantization {
             if self.is_symmetric {
                 middle as f32
             } else {
-                (min - round(low / scale)).max(min).min(max)
+                (min - nearest_whole(low / scale)).max(min).min(max)
             },
         ]
     }
@@ -95,9 +87,8 @@ impl RowQuantization {
                 let steps = values[at] * inverse;
                 let steps = if steps > low { steps } else { low };
                 let steps = if steps < high { steps } else { high };
-                let level =
-                    (steps + ROUNDER + zero_point).to_bits().wrapping_sub(ROUNDER.to_bits());
-                (levels[at], sum) = (level as i8, sum + level.cast_signed());
+                let level = nearest_integer(steps) + zero_point as i32;
+                (levels[at], sum) = (level as i8, sum + level);
             }
             let steps = sum as f32 - zero_point * BLOCK as f32;
             *block = Block { quads: bytemuck::cast(levels), zero_point, steps };

@@ -107,7 +107,7 @@ impl Kernel for Block<'_, '_> {
         let mut column = 0;
         while column < self.out.columns() {
             let vectors = (self.out.columns() - column).div_ceil(S::LANES);
-            // A tile one vector wide is the least efficient, so four are split in half.
+            // A tile one vector wide is the least efficient, so none is left over.
             column += match (const { S::REGISTERS >= 32 }, vectors) {
                 (true, 1) => self.stripe::<S, 8, 1>(simd, column),
                 (true, 2) => self.stripe::<S, 8, 2>(simd, column),

@@ -137,7 +137,9 @@ pub(super) fn add_bytes(call: &Call<'_>) -> Result {
     expect_size(values.len(), others.len())?;
     let zero_points = [byte(call, 3)?.into(), byte(call, 4)?.into()];
     if HAS_VECTORS && call.cores().level.has_integers() {
-        if let Some(sum) = int8::Addition::new(zero_points, pair.multipliers, levels(call, 5)?) {
+        if let Some(sum) =
+            int8::VectorAddition::new(zero_points, pair.multipliers, levels(call, 5)?)
+        {
             sum.run(call.cores(), values, others);
             return Ok(());
         }

@@ -3,15 +3,8 @@
 use crate::fixed::Multiplier;
 use crate::ops::dense::optional_data;
 use crate::ops::engine::Result;
+use crate::whole::nearest_whole;
 use crate::{Call, DType, KernelError};
-
-/// Adding this to a small float leaves no bits for a fraction, and a tie goes to even.
-const WHOLE: f32 = 12_582_912.0;
-
-#[inline(always)]
-pub(super) fn nearest_whole(value: f32) -> f32 {
-    value + WHOLE - WHOLE
-}
 
 pub(super) fn level(call: &Call<'_>, position: usize) -> Result<i16> {
     call.int(position)?.try_into().map_err(|_| KernelError::BadArgument(position))

@@ -1,8 +1,9 @@
 //! Functions of one or two elements.
 
-use super::coding::{Decoder, Encoder, nearest_whole};
+use super::coding::{Decoder, Encoder};
 use crate::ops::engine::{Elementwise, Result, expect_size, greater, lesser, require};
 use crate::simd::vectorized;
+use crate::whole::nearest_whole;
 use crate::{Call, DType, KernelError};
 
 pub(super) fn lookup(call: &Call<'_>) -> Result {

@@ -1,5 +1,7 @@
 //! Rounding a result to an `i8`, which every target does in the same way.
 
+use crate::whole::nearest_integer;
+
 /// The integers that a result may take.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Levels {
@@ -45,11 +47,8 @@ impl Levels {
     /// The steps to that level.
     #[inline(always)]
     pub(super) fn nearest_steps(self, steps: f32) -> i32 {
-        /// Adding this rounds a small number, and leaves it in the low bits.
-        const ROUNDER: f32 = 12_582_912.0;
-
         let steps = if steps > self.low { steps } else { self.low };
         let steps = if steps < self.high { steps } else { self.high };
-        (steps + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).cast_signed()
+        nearest_integer(steps)
     }
 }

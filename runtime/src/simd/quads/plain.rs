@@ -271,7 +271,12 @@ pub(crate) fn add(values: &mut [i8], others: &[i8], addition: &Addition, roundin
     let (Addition { zero_points, fractions }, rounding) = (*addition, *rounding);
     for (value, &other) in values.iter_mut().zip(others) {
         let term = |nth: usize, level: i8| {
-            fractions[nth].of((i32::from(level) - zero_points[nth]) << HEADROOM)
+            let steps = (i32::from(level) - zero_points[nth]) << HEADROOM;
+            if fractions[nth] == Fraction::HALF_OF_EVEN {
+                steps >> 1
+            } else {
+                fractions[nth].of(steps)
+            }
         };
         *value = rounding.level(fractions[2].of(term(0, *value).wrapping_add(term(1, other))));
     }
