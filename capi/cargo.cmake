@@ -4,6 +4,9 @@ set(ARENITE_DTYPES "" CACHE STRING "Such as int8;float32, to leave out the rest 
 set(ARENITE_CARGO_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where Cargo builds")
 find_program(ARENITE_CARGO cargo REQUIRED)
 
+if(CMAKE_CROSSCOMPILING AND NOT ARENITE_RUST_TARGET)
+    message(FATAL_ERROR "To cross-compile arenite, set ARENITE_RUST_TARGET, such as thumbv7em-none-eabihf.")
+endif()
 if(ARENITE_RUST_TARGET MATCHES "-none")
     set(profile firmware)
 else()
