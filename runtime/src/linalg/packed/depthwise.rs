@@ -1,5 +1,7 @@
 //! Depthwise convolution, with a vector of channels at a time.
 
+#![allow(clippy::needless_range_loop, reason = "counted loops are sure to be unrolled")]
+
 use super::activation::clamp;
 use super::{Activation, vector_starts};
 use crate::cores::{Cores, PER_VALUE};
@@ -98,11 +100,12 @@ impl<'a> Line<'a> {
             let mut write = channel.wrapping_sub((open - 1) * channels);
             for _ in 0..self.width.output + open - 1 {
                 for phase in 0..STRIDE {
-                    for (line, taps) in lines.into_iter().zip(kernel) {
-                        let Some(input) = simd.load_within(line, read) else { continue };
-                        for (age, sum) in sums.iter_mut().enumerate() {
+                    for down in 0..SIDE {
+                        let Some(input) = simd.load_within(lines[down], read) else { continue };
+                        for age in 0..SIDE {
                             if age * STRIDE + phase < SIDE {
-                                *sum = input.mul_add(taps[age * STRIDE + phase], *sum);
+                                sums[age] =
+                                    input.mul_add(kernel[down][age * STRIDE + phase], sums[age]);
                             }
                         }
                     }
