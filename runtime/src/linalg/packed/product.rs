@@ -150,6 +150,12 @@ impl Block<'_, '_> {
                         is_first: taken == 0,
                         is_last: taken + len == product.rows.depth(),
                     };
+                    let later = if pass.is_last {
+                        VECTORS * S::LANES * (taken + len)
+                    } else {
+                        (taken + len) * PANEL
+                    };
+                    stripe.look_ahead(later);
                     simd.apart(
                         #[inline(always)]
                         || stripe.sweep::<S, ROWS>(simd, pass, first),
@@ -222,8 +228,9 @@ struct Stripe<'a, const VECTORS: usize> {
     /// Where each vector's weights start.
     panels: [usize; VECTORS],
     bias: &'a [f32],
-    /// The next weight to prefetch, and how far that moves for each one that a tile uses.
-    ahead: *const f32,
+    /// For each vector, the next weight to prefetch. Tiles take them in turns.
+    ahead: [*const f32; VECTORS],
+    /// How far that moves for each weight that a tile uses.
     ahead_step: usize,
 }
 
@@ -240,14 +247,26 @@ impl<'a, const VECTORS: usize> Stripe<'a, VECTORS> {
             let column = column + j * S::LANES;
             *panel = column / PANEL * PANEL * depth + column % PANEL;
         }
-        // Between them, the tiles of this stripe prefetch the weights of the next.
-        let next = product.weights.as_ptr().wrapping_add((column + VECTORS * S::LANES) * depth);
-        let (ahead, each) = product.upcoming.map_or((next, VECTORS * S::LANES), |upcoming| {
-            (upcoming.as_ptr(), upcoming.len().div_ceil(depth))
-        });
-        let ahead_step = each.div_ceil(out.rows().div_ceil(tile_rows)).min(PANEL);
+        let (ahead, each) =
+            product.upcoming.map_or((product.weights, VECTORS * PANEL), |upcoming| {
+                (upcoming, upcoming.len().div_ceil(depth))
+            });
+        let ahead_step =
+            each.div_ceil((out.rows() / tile_rows / VECTORS).max(1) * VECTORS).min(PANEL);
+        let ahead =
+            core::array::from_fn(|j| ahead.as_ptr().wrapping_add(j * ahead.len() / VECTORS));
         let bias = product.bias.map_or(&[][..], |all| &all[column..]);
         Self { product, out, panels, bias, ahead, ahead_step }
+    }
+
+    /// Has the next pass prefetch the weights of the one after, which are so far past the stripe's first.
+    #[inline(always)]
+    fn look_ahead(&mut self, later: usize) {
+        if self.product.upcoming.is_none() {
+            for (ahead, panel) in self.ahead.iter_mut().zip(&self.panels) {
+                *ahead = self.product.weights.as_ptr().wrapping_add(panel + later);
+            }
+        }
     }
 
     #[inline(always)]
@@ -278,7 +297,8 @@ impl<'a, const VECTORS: usize> Stripe<'a, VECTORS> {
         (cursor, done): (&mut Cursor, usize),
     ) -> usize {
         let (product, rows) = (self.product, (self.out.rows() - done).min(ROWS));
-        let (mut ahead, step) = (self.ahead, self.ahead_step);
+        let turn = done / ROWS % VECTORS;
+        let (mut ahead, step) = (self.ahead[turn], self.ahead_step);
         tile.accumulate(
             simd,
             pass.terms,
@@ -293,7 +313,7 @@ impl<'a, const VECTORS: usize> Stripe<'a, VECTORS> {
                 }
             },
         );
-        self.ahead = ahead;
+        self.ahead[turn] = ahead;
         let place = &mut self.out.part(done..done + rows, 0..self.out.columns());
         if product.residual || !pass.is_first {
             tile.add(simd, place);
