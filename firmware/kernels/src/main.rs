@@ -15,6 +15,9 @@ mod simd {
 #[path = "../../../runtime/src/fixed.rs"]
 #[allow(unused, reason = "only its multiplier is needed")]
 mod fixed;
+#[path = "../../../runtime/src/whole.rs"]
+#[allow(unused, reason = "only `Levels` needs it")]
+mod whole;
 
 use bytemuck::{Pod, bytes_of, cast_slice, cast_slice_mut};
 use fixed::{Fraction, Multiplier};
