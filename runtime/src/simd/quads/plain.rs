@@ -109,7 +109,8 @@ pub(crate) fn multiply(
             }
             continue;
         }
-        let mut tile = [[0; 4]; PIXELS];
+        // Spelled out, the zeros stay in registers.
+        let mut tile = each!(_pixel => each!(_output => 0));
         for (pixels, (first, second)) in staged.iter().zip(first.iter().zip(second)) {
             each!(lane => {
                 let values = each!(pixel => i32::from(pixels[pixel].0[lane]));
@@ -182,38 +183,62 @@ impl Taps {
         else {
             return rectangle.sum_with_checks(input, weights, counts, sums);
         };
-        let Walk {
-            counts: [rows, columns], steps: [down, across], weights: [first, width], ..
-        } = *walk;
-        let (zero_point, taps) = (i32::from(rectangle.zero_point), rectangle.kernel[1]);
-        macro_rules! tap {
-            ($total:ident, $row:ident, $column:ident) => {{
-                let (values, Quad(weights)) =
-                    // SAFETY: the walk fits the input and the weights.
-                    unsafe { (&*$row.0.add($column * across).cast::<[i8; 4]>(), &*$row.1.add($column)) };
-                each!(lane => multiply_add(&mut $total[lane], i32::from(values[lane]) - zero_point, weights[lane]));
-            }};
-        }
         for (pixel, sums) in sums.chunks_exact_mut(counts[1]).take(counts[0]).enumerate() {
             let mut starts = (
                 input.as_ptr().wrapping_add(pixel * rectangle.advance),
-                weights.as_ptr().wrapping_add(first),
+                weights.as_ptr().wrapping_add(walk.weights[0]),
             );
-            for sums in sums {
-                let (mut total, mut row) = ([0; 4], starts);
-                for _ in 0..rows {
-                    if columns == 3 {
-                        each!(column => if column < 3 { tap!(total, row, column) });
-                    } else {
-                        for column in 0..columns {
-                            tap!(total, row, column);
-                        }
-                    }
-                    row = (row.0.wrapping_add(down), row.1.wrapping_add(width));
-                }
-                (*sums, starts) = (total, (starts.0.wrapping_add(4), starts.1.wrapping_add(taps)));
+            let (twos, rest) =
+                if HAS_FEW_REGISTERS { (&mut [][..], sums) } else { sums.as_chunks_mut::<2>() };
+            // SAFETY: the walk fits the input and the weights, for each of these groups.
+            unsafe {
+                twos.iter_mut().for_each(|sums| *sums = self.next_groups(walk, &mut starts));
+                rest.iter_mut().for_each(|sums| [*sums] = self.next_groups(walk, &mut starts));
             }
         }
+    }
+
+    /// The sums of one group or two, whose first tap is at `starts`. It moves those on to the next group's.
+    ///
+    /// # Safety
+    ///
+    /// The walk fits the input and the weights for so many groups from there.
+    #[inline(always)]
+    unsafe fn next_groups<const GROUPS: usize>(
+        &self,
+        &Walk { counts: [rows, columns], steps: [down, across], weights: [_, width], .. }: &Walk,
+        starts: &mut (*const i8, *const Quad),
+    ) -> [[i32; 4]; GROUPS] {
+        let (zero_point, taps) = (i32::from(self.0.zero_point), self.0.kernel[1]);
+        let (mut totals, mut row) = ([each!(_lane => 0); GROUPS], *starts);
+        macro_rules! tap {
+            ($column:expr) => {
+                each!(group => if group < GROUPS {
+                    // SAFETY: the caller's.
+                    let (values, Quad(weights)) = unsafe {
+                        (&*row.0.add($column * across + 4 * group).cast::<[i8; 4]>(), &*row.1.add($column + group * taps))
+                    };
+                    each!(lane => multiply_add(&mut totals[group % GROUPS][lane], i32::from(values[lane]) - zero_point, weights[lane]));
+                })
+            };
+        }
+        for _ in 0..rows {
+            // A kernel of three has two columns at the image's edge.
+            if columns == 3 || columns == 2 {
+                tap!(0);
+                tap!(1);
+                if columns == 3 {
+                    tap!(2);
+                }
+            } else {
+                for column in 0..columns {
+                    tap!(column);
+                }
+            }
+            row = (row.0.wrapping_add(down), row.1.wrapping_add(width));
+        }
+        *starts = (starts.0.wrapping_add(4 * GROUPS), starts.1.wrapping_add(GROUPS * taps));
+        totals
     }
 }
 
