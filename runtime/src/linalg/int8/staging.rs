@@ -31,8 +31,10 @@ pub(super) fn stage(
     let ([down, across], start) = (shape.tap_steps(), shape.corner(first));
     let end =
         shape.corner(last) + (height.kernel - 1) * down + (width.kernel - 1) * across + inputs;
-    let scratch = &mut scratch[..end - start];
+    // The last quad may reach three bytes further.
+    let scratch = &mut scratch[..end - start + 3];
     if !height.is_padded() && !width.is_padded() {
+        scratch[end - start..].fill(0);
         return copy_unsigned(&image[start..], scratch);
     }
     scratch.fill(unsigned(layer.input_zero_point));
